@@ -1,0 +1,23 @@
+"""Audio tagging: `extract` a feature, tag clips with a `Tagger`, score with `lwlrap` or `map3`."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `import earmark` and `earmark --help` stay instant.
+_HOMES = {
+    "EarmarkError": "earmark.errors",
+    "Tagger": "earmark.tagging.tagger",
+    "extract": "earmark.features.extract",
+    "lwlrap": "earmark.scoring.metrics",
+    "map3": "earmark.scoring.metrics",
+    "train": "earmark.pipeline.drive",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'earmark' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,42 @@
+"""Where a file's bytes are: on disk, or inside a zip."""
+
+import functools
+import io
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from earmark.errors import EarmarkError
+
+
+@functools.lru_cache(maxsize=16)
+def _opened_zip(path: Path, changed: int) -> zipfile.ZipFile:
+    if path.with_suffix(".z01").exists():
+        raise EarmarkError(f"{path} is one part of a split zip; unpack it with 7z, or join it with `zip -s 0`")
+    try:
+        return zipfile.ZipFile(path)
+    except zipfile.BadZipFile as error:
+        raise EarmarkError(f"{path} is damaged or not fully downloaded: {error}") from None
+
+
+def open_zip(path: Path) -> zipfile.ZipFile:
+    """Kept open, since reading a zip's directory for every clip would take quadratic time."""
+    return _opened_zip(path, path.stat().st_ctime_ns)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path / self.member if self.member else self.path)
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(open_zip(self.path).read(self.member)) if self.member else self.path.open("rb")
+
+    def stamp(self) -> str:
+        """Text that changes whenever the bytes may have, found without reading them."""
+        status = self.path.stat()
+        return f"{self.path.absolute()}|{self.member}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"

@@ -1,0 +1,87 @@
+"""Cross-validation folds. They depend on the data alone, so every recipe and run shares them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from earmark.data.corpus import Clip, multi_hot
+from earmark.errors import EarmarkError
+from earmark.messages import counted, say, some
+
+FOLDS = 4
+
+
+def related(clips: Sequence[Clip], by_group: bool = True) -> list[list[int]]:
+    """Indices of the clips that must stay together: the same audio, or the same group."""
+    sets = DisjointSet(range(len(clips)))
+    first: dict[Hashable, int] = {}
+    for index, clip in enumerate(clips):
+        for kind, key in (("audio", clip.digest), ("group", clip.group if by_group else None)):
+            if key:
+                sets.merge(index, first.setdefault((kind, key), index))
+    families = defaultdict(list)
+    for index in range(len(clips)):
+        families[sets[index]].append(index)
+    return list(families.values())
+
+
+def stratify(clips: Sequence[Clip], count: int = FOLDS) -> np.ndarray:
+    """A fold from 1 to `count` per clip: iterative stratification, over families of related clips.
+
+    Families with the rarest tags are placed first, each in the fold that has the smallest share of its tags.
+    """
+    tags = sorted({tag for clip in clips for tag in clip.tags})
+    truth = multi_hot([() if clip.noisy else clip.tags for clip in clips], tags)
+    totals = truth.sum(axis=0)
+    families = [(members, truth[members].sum(axis=0)) for members in related(clips)]
+
+    def placing_order(family: tuple[list[int], np.ndarray]) -> tuple[int, int, bytes]:
+        members, counts = family
+        # Hashed names shuffle the clips, the same way in every layout and row order.
+        shuffled = min(hashlib.sha256(clips[index].name.encode()).digest() for index in members)
+        return totals[counts > 0].min(), -counts.sum(), shuffled
+
+    folds = np.zeros(len(clips), dtype=int)
+    placed = np.zeros((count, len(tags)), dtype=int)
+    for members, counts in sorted((family for family in families if family[1].any()), key=placing_order):
+        crowding = (placed * (counts / np.maximum(totals, 1) ** 2)).sum(axis=1).round(12)
+        fold = np.lexsort((placed.sum(axis=1), crowding))[0]
+        placed[fold] += counts
+        folds[members] = fold + 1
+    return folds
+
+
+def assign_folds(clips: Sequence[Clip]) -> list[Clip]:
+    """The table's own folds, else four stratified ones. Noisy clips get a fold only from a related curated clip."""
+    curated = [clip for clip in clips if not clip.noisy]
+    unassigned = [clip.name for clip in curated if clip.fold is None]
+    if 0 < len(unassigned) < len(curated):
+        raise EarmarkError(f"some clips have a fold and others none: {some(unassigned)}")
+    folds = [int(fold) or None for fold in stratify(clips)] if unassigned else _own_folds(clips)
+    assigned = [replace(clip, fold=fold) for clip, fold in zip(clips, folds, strict=True)]
+    if len({clip.fold for clip in assigned if not clip.noisy}) < 2:
+        raise EarmarkError("validation needs curated clips in at least two folds; add clips, groups or folds")
+    return assigned
+
+
+def _own_folds(clips: Sequence[Clip]) -> list[int | None]:
+    folds = [clip.fold for clip in clips]
+    for twins in related(clips, by_group=False):
+        home = folds[min(twins, key=lambda index: (clips[index].noisy, folds[index] is None, clips[index].name))]
+        for index in twins:
+            folds[index] = home
+    split = []
+    for family in related(clips):
+        homes = sorted({fold for index in family if not clips[index].noisy and (fold := folds[index]) is not None})
+        if len(homes) > 1:
+            split.append(clips[family[0]].group)
+        for index in family:
+            if homes and folds[index] is None:
+                folds[index] = homes[0]
+    if split:
+        say(f"The table's own folds are kept, but they split {counted(len(split), 'group')}: {some(split)}")
+    return folds

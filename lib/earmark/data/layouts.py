@@ -1,0 +1,109 @@
+"""The layouts that training data comes in, each read into a `Corpus`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from earmark.audio.source import Source
+from earmark.data.corpus import Clip, Corpus
+from earmark.data.folder import DataFolder
+from earmark.data.labels import read_labels
+from earmark.data.names import NameIndex
+from earmark.errors import EarmarkError
+
+
+class LabelledSet(NamedTuple):
+    """A table and its audio, each by its Kaggle name and then its Zenodo one."""
+
+    tables: tuple[str, ...]
+    places: tuple[str, ...] = ()
+    noisy: bool = False
+
+
+# A layout is recognised by its first set's table.
+LAYOUTS = {
+    "labels.csv": [LabelledSet(("labels.csv",))],
+    "2019 competition": [
+        LabelledSet(
+            ("train_curated.csv", "train_curated_post_competition.csv"),
+            ("train_curated", "FSDKaggle2019.audio_train_curated"),
+        ),
+        LabelledSet(
+            ("train_noisy.csv", "train_noisy_post_competition.csv"),
+            ("train_noisy", "FSDKaggle2019.audio_train_noisy"),
+            noisy=True,
+        ),
+    ],
+    "2018 competition": [
+        LabelledSet(("train.csv", "train_post_competition.csv"), ("audio_train", "FSDKaggle2018.audio_train", "train"))
+    ],
+}
+FAULTY_2019_CLIPS = {
+    **dict.fromkeys(
+        ["f76181c4.wav", "77b925c2.wav", "6a1f682a.wav", "c7db12aa.wav", "7752cc8a.wav"],
+        "the organisers list it as mislabelled",
+    ),
+    "1d44b0bd.wav": "the organisers list it as without signal",
+}
+NO_TAG_FOLDER = "_background"
+MISSING = "the file is missing"
+
+
+def load_corpus(root: Path) -> Corpus:
+    """The labelled clips in a folder. Reads tables and lists files, but opens no audio."""
+    folder = DataFolder(root)
+    layout = next((name for name, sets in LAYOUTS.items() if folder.table(*sets[0].tables)), None)
+    corpus = _from_tables(folder, layout) if layout else _from_tag_folders(folder)
+    skipped = {clip.name: "it has no tag" for clip in corpus.clips if not clip.tags}
+    if layout == "2019 competition":
+        skipped |= {c.name: FAULTY_2019_CLIPS[c.name] for c in corpus.curated if c.name in FAULTY_2019_CLIPS}
+    corpus = replace(corpus, clips=[c for c in corpus.clips if c.name not in skipped], skipped=corpus.skipped | skipped)
+    if len(corpus.tags) < 2:
+        raise EarmarkError(f"{root} has clips of {len(corpus.tags)} tags; training needs at least two")
+    return corpus
+
+
+def _from_tables(folder: DataFolder, layout: str) -> Corpus:
+    clips: list[Clip] = []
+    skipped: dict[str, str] = {}
+    for labelled in LAYOUTS[layout]:
+        if (table := folder.table(*labelled.tables)) is None:
+            continue
+        labels, audio = read_labels(table), folder.audio(*labelled.places)
+        if labelled.noisy and not audio:  # the noisy set is a large download that many leave out
+            skipped |= dict.fromkeys(labels.index, "the noisy set's audio is not there")
+            continue
+        index = NameIndex(audio)
+        found = {name: _locate(name, audio, index) for name in labels.index}
+        missing = [name for name, source in found.items() if source is None]
+        if 2 * len(missing) > len(labels):
+            where = f"{folder.root / labelled.places[0]} or its zip" if labelled.places else folder.root
+            raise EarmarkError(f"{len(missing)} of the {len(labels)} files in {table} are not in {where}: {missing[0]}")
+        skipped |= dict.fromkeys(missing, MISSING)
+        clips += [
+            Clip(name, row.tags, source, labelled.noisy or bool(row.noisy), row.manually_verified, row.group, row.fold)
+            for name, row in zip(labels.index, labels.itertuples(), strict=True)
+            if (source := found[name])
+        ]
+    return Corpus(folder.root, layout, clips, skipped)
+
+
+def _locate(name: str, audio: dict[str, Source], index: NameIndex) -> Source | None:
+    return audio.get(name) or audio.get(f"audio/{name}") or audio.get(index.find(name) or "")
+
+
+def _from_tag_folders(folder: DataFolder) -> Corpus:
+    clips, skipped = [], {}
+    for name, source in folder.audio().items():
+        tag, inside, _ = name.partition("/")
+        if inside:
+            clips.append(Clip(name, () if tag == NO_TAG_FOLDER else (tag,), source))
+        else:
+            skipped[name] = "it is in no tag's folder"
+    corpus = Corpus(folder.root, "folder per tag", clips, skipped)
+    # A stray table at the top means that the folders are likely splits or sets, not tags.
+    tables = [name for name in folder.files if "/" not in name and name.lower().endswith(".csv")]
+    if len(corpus.tags) < 2 or {"audio", "train", "test", "audio_train", "train_curated"} >= set(corpus.tags):
+        hint = f"; if {tables[0]} holds the labels, call it labels.csv" if tables else ""
+        raise EarmarkError(f"{folder.root} has no labels.csv, competition tables or two folders of tagged audio{hint}")
+    return corpus

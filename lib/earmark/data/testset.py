@@ -1,0 +1,42 @@
+"""A competition's test clips and the form that its submissions take."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from earmark.audio.source import Source
+from earmark.data.folder import DataFolder
+from earmark.data.names import NameIndex
+from earmark.data.tables import plain_heading, read_table
+from earmark.errors import EarmarkError
+
+TRUTH_TABLES = ("test_post_competition.csv", "test_post_competition_scoring_clips.csv")
+PLACES = ("test", "audio_test", "FSDKaggle2019.audio_test", "FSDKaggle2018.audio_test")
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The clips to tag, in the submission's order. A clip whose file is missing has no source."""
+
+    clips: dict[str, Source | None]
+    top_three: bool  # 2018: `fname,label` with three tags. 2019: a column per tag
+    columns: list[str] | None  # the sample's tags, in its order
+    truth: Source | None
+
+
+def load_exam(root: Path) -> Exam | None:
+    """The test set, or None if there is no table or no audio for one.
+
+    Zenodo has no sample submission, so its test table gives the rows.
+    """
+    folder = DataFolder(root)
+    sample, truth = folder.table("sample_submission.csv"), folder.table(*TRUTH_TABLES)
+    if (rows := sample or truth) is None or not (audio := folder.audio(*PLACES)):
+        return None
+    table, index = read_table(rows), NameIndex(audio)
+    if table.fname.duplicated().any():
+        raise EarmarkError(f"{rows} lists {table.fname[table.fname.duplicated()].iloc[0]} twice")
+    clips = {name: audio.get(index.find(name) or "") for name in table.fname}
+    if 2 * sum(source is not None for source in clips.values()) < max(1, len(clips)):
+        raise EarmarkError(f"most of the {len(clips)} clips in {rows} are not among the test audio")
+    top_three = "label" in map(plain_heading, table.columns) and (sample is None or len(table.columns) == 2)
+    return Exam(clips, top_three, list(table.columns[1:]) if sample and not top_three else None, truth)

@@ -1,0 +1,33 @@
+"""The errors that users can fix. Each message is one line that names the cause."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class EarmarkError(Exception):
+    """Bad input or a failed step."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Jupyter shows this in place of a traceback."""
+        return [f"earmark: {self}"]
+
+
+class UnreadableAudio(EarmarkError):
+    """A file that holds no usable samples."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> EarmarkError:
+    """The error for a misspelt name, with the nearest right one or else all of them."""
+    names = list(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
+    return EarmarkError(f"unknown {kind} {name!r}; {hint}")
+
+
+def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise unknown(kind, name, table)
+    return table[name]

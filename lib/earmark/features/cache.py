@@ -1,0 +1,128 @@
+"""The feature cache: one unpadded float16 file per clip and feature, keyed by audio content and settings."""
+
+import hashlib
+import io
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from platformdirs import user_cache_path
+from pydantic import BaseModel
+
+from earmark.audio.decode import decode
+from earmark.audio.effects import Effect
+from earmark.audio.silence import DETECTORS, peak_of
+from earmark.audio.source import Source
+from earmark.errors import UnreadableAudio
+from earmark.features.extract import Extractor
+from earmark.files import write_whole
+from earmark.messages import progress_bar
+from earmark.parallel import on_all_cores
+from earmark.recipes.settings import Feature
+
+VERSION = 1  # raise it when the same audio and settings would give other values
+
+
+class Kept(BaseModel):
+    """What a silence method leaves of a clip, in seconds: its first and last moment, and the total."""
+
+    start: float
+    stop: float
+    seconds: float
+
+
+class Summary(BaseModel):
+    """What is known of a clip without decoding it again."""
+
+    digest: str
+    seconds: float
+    peak: float
+    kept: dict[str, Kept]
+
+
+class Variant(NamedTuple):
+    feature: Feature
+    effect: Effect | None = None
+
+
+def _hash(*parts: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:32]
+
+
+def _summarise(extractor: Extractor) -> Summary:
+    samples, rate = extractor.sound
+    masks = {method: extractor.kept(method) for method in DETECTORS}
+    return Summary(
+        digest=_hash(str(rate).encode(), np.ascontiguousarray(samples).data),
+        seconds=extractor.sound.seconds,
+        peak=peak_of(samples),
+        kept={
+            method: Kept(
+                start=keep.argmax() / rate,
+                stop=(len(keep) - keep[::-1].argmax()) / rate,
+                seconds=np.count_nonzero(keep) / rate,
+            )
+            for method, keep in masks.items()
+        },
+    )
+
+
+class Cache:
+    """Lives in `EARMARK_CACHE`, else in the user's cache folder. Any number of processes may share it."""
+
+    def __init__(self) -> None:
+        self.root = Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark")).absolute() / f"v{VERSION}"
+
+    def _entry(self, digest: str, variant: Variant) -> Path:
+        settings = _hash(variant.feature.model_dump_json(exclude={"name"}).encode())[:12]
+        name = f"{digest}-{variant.effect}.npy" if variant.effect else f"{digest}.npy"
+        return self.root / f"{variant.feature.name}-{settings}" / name
+
+    def read(self, digest: str, variant: Variant) -> np.ndarray:
+        """(frames, bins), mapped: only the frames that are used get read."""
+        return np.load(self._entry(digest, variant), mmap_mode="r")
+
+    def _has(self, digest: str, variant: Variant) -> bool:
+        try:
+            self.read(digest, variant)
+        except (OSError, ValueError, EOFError):  # missing, or cut short by a power failure
+            return False
+        return True
+
+    def _summary_file(self, source: Source) -> Path:
+        return self.root / "summaries" / f"{_hash(os.fsencode(source.stamp()))}.json"
+
+    def _warm(self, source: Source, variants: Sequence[Variant]) -> Summary | None:
+        try:
+            summary = Summary.model_validate_json(self._summary_file(source).read_bytes())
+        except (OSError, ValueError):
+            return None
+        complete = summary.kept.keys() == DETECTORS.keys() and all(self._has(summary.digest, v) for v in variants)
+        return summary if complete else None
+
+    def _build(self, source: Source, variants: Sequence[Variant]) -> Summary | UnreadableAudio:
+        try:
+            extractor = Extractor(decode(source))
+        except UnreadableAudio as reason:
+            return reason
+        summary = _summarise(extractor)
+        for variant in variants:
+            if not self._has(summary.digest, variant):
+                content = io.BytesIO()
+                np.save(content, extractor.stored(*variant))
+                write_whole(self._entry(summary.digest, variant), content.getvalue())
+        write_whole(self._summary_file(source), summary.model_dump_json())
+        return summary
+
+    def fill(self, wanted: Mapping[Source, Sequence[Variant]]) -> dict[Source, Summary | UnreadableAudio]:
+        """Make what is missing, decoding each clip at most once. Gives each clip's summary, or why it has none."""
+        warm = {source: summary for source in wanted if (summary := self._warm(source, wanted[source]))}
+        cold = [source for source in wanted if source not in warm]
+        with progress_bar(len(cold), "features") as bar:
+            built = on_all_cores(lambda source: self._build(source, wanted[source]), cold, bar.update)
+        return {**warm, **dict(zip(cold, built, strict=True))}

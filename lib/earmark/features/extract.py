@@ -1,0 +1,68 @@
+"""One decoded clip to any number of features, doing each shared step once."""
+
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from earmark.audio.decode import Sound, decode, resample
+from earmark.audio.effects import Effect
+from earmark.audio.silence import keep_and_normalise, kept_samples
+from earmark.audio.source import Source
+from earmark.errors import UnreadableAudio, choose
+from earmark.features.transforms import TRANSFORMS, Signal
+from earmark.recipes.catalog import Catalog
+from earmark.recipes.settings import Feature
+
+
+def standardise(values: np.ndarray) -> np.ndarray:
+    """Zero mean and unit deviation over the whole clip; zeros for a constant one."""
+    if values.min() == values.max():
+        return np.zeros_like(values)
+    centred = values - np.float32(values.mean(dtype=np.float64))
+    return centred / np.float32(centred.std(dtype=np.float64))
+
+
+class Extractor:
+    """Keeps a clip's silence masks, resampled signals and STFTs for the features that follow."""
+
+    def __init__(self, sound: Sound, trim: bool = True) -> None:
+        self.sound, self.trim = sound, trim
+        self._masks: dict[str, np.ndarray] = {}
+        self._signals: dict[tuple[str, int, Effect | None], Signal] = {}
+
+    def kept(self, method: str) -> np.ndarray:
+        if method not in self._masks:
+            self._masks[method] = kept_samples(self.sound, method)
+        return self._masks[method]
+
+    def _signal(self, feature: Feature, effect: Effect | None) -> Signal:
+        key = (feature.silence, feature.rate, effect)
+        if key not in self._signals:
+            if effect:
+                sound = effect(Sound(self._signal(feature, None).samples, feature.rate))
+            else:
+                sound = keep_and_normalise(self.sound, self.kept(feature.silence)) if self.trim else self.sound
+            self._signals[key] = Signal(resample(sound, feature.rate).samples)
+        return self._signals[key]
+
+    def values(self, feature: Feature, effect: Effect | None = None) -> np.ndarray:
+        """(frames, bins) in float32, standardised and unpadded."""
+        transform = choose("transform", feature.transform, TRANSFORMS)
+        return standardise(transform(self._signal(feature, effect), feature))
+
+    def stored(self, feature: Feature, effect: Effect | None = None) -> np.ndarray:
+        """The same in float16: what the cache holds, and so what every network hears, in training or tagging."""
+        return self.values(feature, effect).astype(np.float16)
+
+
+def extract(path: str | PathLike[str], feature: str | Feature = "mel_n", trim: bool = True) -> np.ndarray:
+    """A file's feature as (bins, frames) in float32, standardised and unpadded.
+
+    `trim=False` skips the silence step and its peak normalisation.
+    """
+    settings = Catalog().feature(feature) if isinstance(feature, str) else feature
+    try:
+        return Extractor(decode(Source(Path(path))), trim).values(settings).T
+    except UnreadableAudio as reason:
+        raise UnreadableAudio(f"cannot read {path}: {reason}") from None

@@ -1,0 +1,32 @@
+"""Networks by name. Each maps (batch, 1, bins, frames) windows to (batch, tags) logits."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from earmark.errors import choose
+from earmark.networks import agafonov, crnn, paischer, seresnet
+from earmark.recipes.settings import Recipe
+
+NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
+    "max": paischer.max_pooled,
+    "avg": paischer.average_pooled,
+    "maxconv": paischer.fully_convolutional,
+    "cnn1": agafonov.cnn1,
+    "cnn2": agafonov.cnn2,
+    "cnn3": agafonov.cnn3,
+    "cnn4": agafonov.cnn4,
+    "seresnet": seresnet.seresnet,
+    "crnn": crnn.crnn,
+}
+
+
+def build_network(recipe: Recipe, tags: int) -> nn.Module:
+    """The recipe's network with fresh weights, laid out channels-last."""
+    network = choose("network", recipe.network, NETWORKS)(tags, recipe.feature.bins)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())

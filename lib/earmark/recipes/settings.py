@@ -1,0 +1,122 @@
+"""Frozen, validated settings. A resolved recipe holds all that is needed to train it again or to tag with it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import model_validator
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # names become folder names
+FusionMethod = Literal["mean", "geometric", "fitted"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Feature(Frozen):
+    """How samples become a spectrogram."""
+
+    name: Name
+    transform: str
+    silence: str
+    rate: PositiveInt
+    hop: PositiveInt
+    bins: PositiveInt
+    fft: PositiveInt = 2048
+    fmin: NonNegativeFloat = 0
+    bins_per_octave: PositiveInt = 12
+
+
+class Windows(Frozen):
+    """How a spectrogram is cut up for the network. All four are counts of frames."""
+
+    name: Name
+    frames: PositiveInt
+    hop: PositiveInt
+    repeat_to: PositiveInt
+    cut_to: PositiveInt | None = None  # training only
+
+    @model_validator(mode="after")
+    def _hold_one_window(self) -> Self:
+        if not self.hop <= self.frames <= self.repeat_to <= (self.cut_to or self.repeat_to):
+            raise ValueError("windows need hop <= frames <= repeat_to <= cut_to")
+        return self
+
+
+class Schedule(Frozen):
+    """The rate is constant for the first `hold` of the epochs, then falls to `final` times itself."""
+
+    name: Name
+    hold: Share = 1
+    fall: Literal["linear", "step"] = "step"
+    final: PositiveFloat = 1
+
+
+class Recipe(Frozen):
+    """One network, trained one way on one feature."""
+
+    name: Name
+    feature: Feature
+    windows: Windows
+    network: str
+    activation: Literal["softmax"] = "softmax"
+    schedule: Schedule
+    learning_rate: PositiveFloat
+    epochs: PositiveInt
+    batch_size: Annotated[int, Field(ge=2)]  # clips; batch norm and mixup need two
+    windows_per_clip: PositiveInt
+    mixup: NonNegativeFloat = 0
+    noisy_every: NonNegativeInt = 0
+    noisy_rate: PositiveFloat = 0.1
+    swa: bool = False
+    swa_share: Share = 0.075
+    balance: NonNegativeFloat = 0
+    seed: NonNegativeInt = 0
+
+
+class Fusion(Frozen):
+    """How scores are combined. A part is a recipe's name or, in a blend of runs, another fusion.
+
+    `fitted` is a weighted mean whose weights are searched for, starting from `weights`.
+    """
+
+    name: str
+    method: FusionMethod = "mean"
+    parts: Annotated[tuple["str | Fusion", ...], Field(min_length=1)]
+    weights: tuple[NonNegativeFloat, ...] | None = None
+
+    @model_validator(mode="after")
+    def _one_weight_each(self) -> Self:
+        if self.weights is not None and (len(self.weights) != len(self.parts) or not any(self.weights)):
+            raise ValueError(f"{len(self.parts)} members need {len(self.parts)} weights, not all zero")
+        return self
+
+    @property
+    def members(self) -> list[str]:
+        return [name for part in self.parts for name in ([part] if isinstance(part, str) else part.members)]
+
+
+class Plan(Frozen):
+    """What a run trains and how it fuses the results. A lone recipe is an ensemble of one."""
+
+    recipes: tuple[Recipe, ...]
+    fusion: Fusion
+
+    @model_validator(mode="after")
+    def _each_recipe_once(self) -> Self:
+        if sorted(self.fusion.members) != sorted(self.by_name) or len(self.by_name) != len(self.recipes):
+            raise ValueError("an ensemble must name each of its recipes once")
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.fusion.name
+
+    @property
+    def by_name(self) -> dict[str, Recipe]:
+        return {recipe.name: recipe for recipe in self.recipes}
+
+    @property
+    def features(self) -> list[Feature]:
+        return list(dict.fromkeys(recipe.feature for recipe in self.recipes))

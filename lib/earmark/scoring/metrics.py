@@ -1,0 +1,72 @@
+"""The competitions' metrics, over (clips, tags) arrays. Ties rank worst, so column order never matters."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from earmark.errors import EarmarkError
+
+
+def _ranks(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each true (clip, tag) pair: the tag, its rank, and how many true tags rank that high."""
+    true, values = np.asarray(truth) > 0, np.asarray(scores, dtype=float)
+    if true.ndim != 2 or true.shape != values.shape:
+        raise EarmarkError(f"truth and scores must both be (clips, tags), not {true.shape} and {values.shape}")
+    if np.isnan(values).any() or not true.any():
+        raise EarmarkError("scoring needs scores without NaN, and at least one true tag")
+    clips, tags = np.nonzero(true)
+    as_high = values[clips] >= values[clips, tags, None]
+    return tags, as_high.sum(axis=1), (as_high & true[clips]).sum(axis=1)
+
+
+def lwlrap(truth: ArrayLike, scores: ArrayLike) -> float:
+    """Label-weighted label-ranking average precision: the mean, over true pairs, of the precision down to the tag."""
+    _, ranks, hits = _ranks(truth, scores)
+    return float(np.mean(hits / ranks))
+
+
+def lwlrap_per_tag(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:
+    """The same mean within each tag; NaN for a tag that no clip has."""
+    tags, ranks, hits = _ranks(truth, scores)
+    count = np.shape(truth)[1]
+    with np.errstate(invalid="ignore"):
+        return np.bincount(tags, hits / ranks, count) / np.bincount(tags, minlength=count)
+
+
+def one_tag_each(truth: ArrayLike) -> bool:
+    return bool(((np.asarray(truth) > 0).sum(axis=1) == 1).all())
+
+
+def map3(truth: ArrayLike, scores: ArrayLike) -> float:
+    """MAP@3 for clips with one tag each: 1, 1/2 or 1/3 by the true tag's rank, else 0."""
+    _, ranks, _ = _ranks(truth, scores)
+    if not one_tag_each(truth):
+        raise EarmarkError("MAP@3 needs exactly one true tag per clip")
+    return float(np.mean((ranks <= 3) / ranks))
+
+
+def accuracy(truth: ArrayLike, scores: ArrayLike) -> float:
+    """The share of clips whose top score belongs to true tags only."""
+    true, values = np.asarray(truth) > 0, np.asarray(scores)
+    return float(np.mean((true | (values < values.max(axis=1, keepdims=True))).all(axis=1)))
+
+
+def cross_entropy(truth: ArrayLike, probabilities: ArrayLike) -> float:
+    """The papers' loss, on whole clips: multi-hot targets are not scaled to sum to 1."""
+    return float(-(np.asarray(truth) * np.log(np.maximum(probabilities, 1e-12))).sum(axis=1).mean())
+
+
+def chance_lwlrap(truth: ArrayLike) -> float:
+    """The expected lwlrap of random scores."""
+    true = np.asarray(truth) > 0
+    tags = true.shape[1]
+    ranks = np.arange(1, tags + 1)
+    others = np.repeat(true.sum(axis=1) - 1, true.sum(axis=1))[:, None]
+    return float(np.mean((1 + others * (ranks - 1) / max(1, tags - 1)) / ranks))
+
+
+def measure(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """Every metric that applies."""
+    figures = {"lwlrap": lwlrap(truth, scores)}
+    if one_tag_each(truth):
+        figures["map3"] = map3(truth, scores)
+    return figures | {"accuracy": accuracy(truth, scores), "clips": len(truth)}

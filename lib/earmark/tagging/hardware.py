@@ -1,0 +1,40 @@
+"""Choices made from the hardware."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from earmark.messages import say
+
+
+@functools.cache
+def best_device() -> torch.device:
+    if torch.cuda.is_available():
+        try:
+            torch.ones(1, device="cuda").add(1).item()  # old cards report as available, then fail here
+        except RuntimeError:
+            say("This torch build cannot use the GPU, so the CPU does the work")
+        else:
+            return torch.device("cuda")
+    return torch.device("cpu")
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """The narrowest type that the device multiplies natively. Weights and scoring stay in float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def training_autocast(device: torch.device) -> torch.autocast:
+    dtype = training_dtype(device)
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+@contextmanager
+def exact_inference() -> Iterator[None]:
+    """Full float32, so that a model gives the same scores on every machine: cuDNN would round to TF32."""
+    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield

@@ -1,0 +1,107 @@
+"""The papers' training methods as fastai callbacks. They run in ascending `order`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from fastai.callback.core import Callback
+
+from earmark.training.batches import Batches
+from earmark.training.schedule import Epoch
+
+
+class Shuffle(Callback):
+    """Derive all of an epoch's randomness from (seed, fold, epoch), and draw its curated batches."""
+
+    order = -5
+
+    def __init__(self, seed: int, fold: int) -> None:
+        self.seed, self.fold = seed, fold
+
+    def before_train(self) -> None:
+        self.learn.rng = np.random.default_rng([self.seed, abs(self.fold), self.epoch + 1])
+        torch.manual_seed(self.rng.integers(2**63))
+        self.learn.dl = self.dls.train.drawn(len(self.dls.train.examples), self.rng)
+
+
+class NoisyEpochs(Callback):
+    """In a noisy epoch, take as many steps on a fresh random subset of the noisy set."""
+
+    order = -4
+
+    def __init__(self, epochs: Sequence[Epoch], noisy_set: Batches) -> None:
+        self.epochs, self.noisy_set = epochs, noisy_set
+
+    def before_train(self) -> None:
+        if self.epochs[self.epoch].noisy:
+            self.learn.dl = self.noisy_set.drawn(len(self.dl.examples), self.rng)
+
+
+class RateSchedule(Callback):
+    """The only callback that sets the learning rate."""
+
+    order = -3
+
+    def __init__(self, epochs: Sequence[Epoch]) -> None:
+        self.epochs = epochs
+
+    def before_train(self) -> None:
+        self.opt.set_hyper("lr", self.epochs[self.epoch].rate)
+
+
+class Mixup(Callback):
+    """Blend each window and its targets with a window of another clip, by a share drawn from Beta(alpha, alpha)."""
+
+    order, run_valid = 0, False
+
+    def __init__(self, alpha: float, windows_per_clip: int) -> None:
+        self.alpha, self.windows_per_clip = alpha, windows_per_clip
+
+    def before_batch(self) -> None:
+        (windows,), (targets,) = self.xb, self.yb
+        count, each = len(windows), self.windows_per_clip
+        # Counting round the batch from the next clip's first window never reaches the window's own clip.
+        next_clip = (np.arange(count) // each + 1) * each
+        partners = (next_clip + self.rng.integers(count - each, size=count)) % count
+        others = torch.from_numpy(partners).to(windows.device, non_blocking=True)
+        share = torch.from_numpy(self.rng.beta(self.alpha, self.alpha, count)).float()
+        share = share.to(windows.device, non_blocking=True)
+        self.learn.xb = (windows.lerp_(windows[others], share[:, None, None, None]),)
+        self.learn.yb = (targets.lerp(targets[others], share[:, None]),)
+
+
+class WeightAveraging(Callback):
+    """SWA: end with the mean of the marked epochs' weights and batch-norm statistics."""
+
+    order = 20
+
+    def __init__(self, epochs: Sequence[Epoch]) -> None:
+        self.epochs = epochs
+
+    def before_fit(self) -> None:
+        self.means: dict[str, torch.Tensor] = {}
+        self.averaged = 0
+
+    def after_train(self) -> None:
+        if self.epochs[self.epoch].averaged:
+            self.averaged += 1
+            for key, value in self.model.state_dict().items():
+                if value.is_floating_point():
+                    self.means[key] = self.means.get(key, value).lerp(value, 1 / self.averaged)
+
+    def after_fit(self) -> None:
+        self.model.load_state_dict(self.model.state_dict() | self.means)
+
+
+class Autocast(Callback):
+    """Run the network in bfloat16, which needs no loss scaling. fastai's own callback does nothing on a CPU."""
+
+    order = 10
+
+    def before_batch(self) -> None:
+        self.context = torch.autocast(self.xb[0].device.type, torch.bfloat16)
+        self.context.__enter__()
+
+    def after_pred(self) -> None:
+        self.context.__exit__(None, None, None)
+        self.learn.pred = self.pred.float()

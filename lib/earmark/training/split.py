@@ -1,0 +1,55 @@
+"""Which clips a fold trains and validates on, and the altered copies that even out the classes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.audio.effects import EFFECTS, Effect
+from earmark.data.corpus import Clip, Corpus
+from earmark.errors import EarmarkError
+from earmark.recipes.settings import Recipe
+
+
+class Example(NamedTuple):
+    clip: Clip
+    effect: Effect | None = None
+
+
+class Split(NamedTuple):
+    curated: list[Example]
+    noisy: list[Example]
+    validation: list[Example]
+
+
+def balancing_copies(clips: Sequence[Clip], balance: float) -> list[Example]:
+    """Stretched and shifted copies that bring each class up to `balance` times the largest, as far as 12 a clip go.
+
+    A clip counts towards its rarest tag. Its effects come in an order fixed by its audio, so folds share the cache.
+    """
+    totals = Counter(tag for clip in clips for tag in clip.tags)
+    classes = defaultdict(list)
+    for clip in sorted(clips, key=lambda clip: clip.digest):
+        classes[min(clip.tags, key=lambda tag: (totals[tag], tag))].append(clip)
+    goal = round(balance * max(totals.values()))
+    copies = []
+    for tag, members in classes.items():
+        for index in range(min(goal - totals[tag], len(members) * len(EFFECTS))):
+            turn, position = divmod(index, len(members))
+            order = np.random.default_rng(int(members[position].digest, 16)).permutation(len(EFFECTS))
+            copies.append(Example(members[position], EFFECTS[order[turn]]))
+    return copies
+
+
+def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
+    """Copies are made from training clips only, so none of a validation clip is ever trained on."""
+    clips = sorted(corpus.clips, key=lambda clip: clip.name)  # the same draws whatever the table's order
+    curated = [clip for clip in clips if not clip.noisy and clip.fold != fold]
+    if len(curated) < 2:
+        raise EarmarkError(f"fold {fold} leaves fewer than two curated clips to train on")
+    return Split(
+        curated=[*map(Example, curated), *balancing_copies(curated, recipe.balance)],
+        noisy=[Example(clip) for clip in clips if clip.noisy and clip.fold != fold and recipe.noisy_every],
+        validation=[Example(clip) for clip in clips if not clip.noisy and clip.fold == fold],
+    )
