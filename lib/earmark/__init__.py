@@ -12,7 +12,7 @@ _HOMES = {
     "extract": "earmark.features.extract",
     "lwlrap": "earmark.scoring.metrics",
     "map3": "earmark.scoring.metrics",
-    "train": "earmark.pipeline.drive",
+    "train": "earmark.pipeline.train",
 }
 __all__ = list(_HOMES)
 

@@ -1,6 +1,5 @@
 """Cross-validation folds. They depend on the data alone, so every recipe and run shares them."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -8,11 +7,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from earmark.data.corpus import Clip, multi_hot
+from earmark.data.corpus import Clip, Corpus, multi_hot
 from earmark.errors import EarmarkError
+from earmark.files import digest_of
 from earmark.messages import counted, say, some
 
 FOLDS = 4
+
+
+def expected_folds(corpus: Corpus) -> list[int]:
+    """The folds that a corpus will have, known before its audio is read."""
+    return corpus.folds or list(range(1, FOLDS + 1))
 
 
 def related(clips: Sequence[Clip], by_group: bool = True) -> list[list[int]]:
@@ -39,10 +44,10 @@ def stratify(clips: Sequence[Clip], count: int = FOLDS) -> np.ndarray:
     totals = truth.sum(axis=0)
     families = [(members, truth[members].sum(axis=0)) for members in related(clips)]
 
-    def placing_order(family: tuple[list[int], np.ndarray]) -> tuple[int, int, bytes]:
+    def placing_order(family: tuple[list[int], np.ndarray]) -> tuple[int, int, str]:
         members, counts = family
         # Hashed names shuffle the clips, the same way in every layout and row order.
-        shuffled = min(hashlib.sha256(clips[index].name.encode()).digest() for index in members)
+        shuffled = min(digest_of(clips[index].name.encode()) for index in members)
         return totals[counts > 0].min(), -counts.sum(), shuffled
 
     folds = np.zeros(len(clips), dtype=int)

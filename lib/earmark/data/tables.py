@@ -18,6 +18,7 @@ from earmark.messages import some
 NAME_COLUMNS = ("fname", "filename", "file_name", "file")
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
+INPUT_TABLE = r"labels|sample_submission|train(_curated|_noisy)?|.*_post_competition.*"
 FORMULA = r"'*[=+@-]"
 
 
@@ -82,6 +83,14 @@ def as_text(cell: str) -> str:
 
 def from_text(cell: str) -> str:
     return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
+
+
+def check_output(path: Path) -> None:
+    """Refuse at once an output that would fail after the work, or replace something that is not a CSV file."""
+    if path.is_dir() or (path.is_file() and path.suffix.lower() != ".csv"):
+        raise EarmarkError(f"{path} exists and is not a CSV file; choose another output")
+    if path.is_file() and re.fullmatch(INPUT_TABLE, path.stem.lower()):
+        raise EarmarkError(f"{path} looks like one of the data's own tables; choose another output")
 
 
 def write_table(table: pd.DataFrame, path: Path, for_spreadsheets: bool = False) -> None:

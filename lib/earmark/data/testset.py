@@ -40,3 +40,9 @@ def load_exam(root: Path) -> Exam | None:
         raise EarmarkError(f"most of the {len(clips)} clips in {rows} are not among the test audio")
     top_three = "label" in map(plain_heading, table.columns) and (sample is None or len(table.columns) == 2)
     return Exam(clips, top_three, list(table.columns[1:]) if sample and not top_three else None, truth)
+
+
+def require_exam(data: Path) -> Exam:
+    if (exam := load_exam(data)) is None:
+        raise EarmarkError(f"{data} has no test set: that is sample_submission.csv, and audio in test/ or audio_test/")
+    return exam

@@ -1,6 +1,5 @@
 """The feature cache: one unpadded float16 file per clip and feature, keyed by audio content and settings."""
 
-import hashlib
 import io
 import os
 from collections.abc import Mapping, Sequence
@@ -17,7 +16,7 @@ from earmark.audio.silence import DETECTORS, peak_of
 from earmark.audio.source import Source
 from earmark.errors import UnreadableAudio
 from earmark.features.extract import Extractor
-from earmark.files import write_whole
+from earmark.files import digest_of, write_whole
 from earmark.messages import progress_bar
 from earmark.parallel import on_all_cores
 from earmark.recipes.settings import Feature
@@ -47,18 +46,11 @@ class Variant(NamedTuple):
     effect: Effect | None = None
 
 
-def _hash(*parts: bytes | memoryview) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()[:32]
-
-
 def _summarise(extractor: Extractor) -> Summary:
     samples, rate = extractor.sound
     masks = {method: extractor.kept(method) for method in DETECTORS}
     return Summary(
-        digest=_hash(str(rate).encode(), np.ascontiguousarray(samples).data),
+        digest=digest_of(str(rate).encode(), np.ascontiguousarray(samples).data),
         seconds=extractor.sound.seconds,
         peak=peak_of(samples),
         kept={
@@ -79,7 +71,7 @@ class Cache:
         self.root = Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark")).absolute() / f"v{VERSION}"
 
     def _entry(self, digest: str, variant: Variant) -> Path:
-        settings = _hash(variant.feature.model_dump_json(exclude={"name"}).encode())[:12]
+        settings = digest_of(variant.feature.model_dump_json(exclude={"name"}).encode())[:12]
         name = f"{digest}-{variant.effect}.npy" if variant.effect else f"{digest}.npy"
         return self.root / f"{variant.feature.name}-{settings}" / name
 
@@ -95,7 +87,7 @@ class Cache:
         return True
 
     def _summary_file(self, source: Source) -> Path:
-        return self.root / "summaries" / f"{_hash(os.fsencode(source.stamp()))}.json"
+        return self.root / "summaries" / f"{digest_of(os.fsencode(source.stamp()))}.json"
 
     def _warm(self, source: Source, variants: Sequence[Variant]) -> Summary | None:
         try:

@@ -19,6 +19,11 @@ class Dataset:
     summaries: dict[Source, Summary]
     cache: Cache
 
+    def cache_bytes(self, feature: Feature) -> float:
+        """The size of a feature of every clip, whether or not it has been made yet."""
+        seconds = sum(summary.kept[feature.silence].seconds for summary in self.summaries.values())
+        return 2 * feature.bins * (len(self.summaries) + seconds * feature.rate / feature.hop)
+
     def notes(self) -> list[str]:
         """What a user should know about the data before trusting a score."""
         by_reason, by_audio = defaultdict(list), defaultdict(list)

@@ -14,6 +14,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 BUILT_IN = Path(__file__).with_name("catalog.toml")
 DEFAULT_RECIPE = "mel-avg"
+PAPER_ENSEMBLES = ("paischer-1", "paischer-2", "paischer-3", "agafonov-1", "agafonov-2")
 FUSION_SETTINGS = ("fusion", "weights")
 SETTINGS = (*(key for key in Recipe.model_fields if key != "name"), *FUSION_SETTINGS)
 
@@ -89,6 +90,10 @@ class Catalog:
 
     def feature(self, name: str) -> Feature:
         return validated(Feature, self._entry("features", name))
+
+    def paper_features(self) -> list[Feature]:
+        """Every feature that one of the papers' ensembles uses."""
+        return list(dict.fromkeys(feature for name in PAPER_ENSEMBLES for feature in self.plan(name).features))
 
     def recipe(self, name: str, /, **settings: Any) -> Recipe:
         entry = self._entry("recipes", name) | settings

@@ -1,9 +1,14 @@
 """The competitions' metrics, over (clips, tags) arrays. Ties rank worst, so column order never matters."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from earmark.errors import EarmarkError
+from earmark.messages import counted
+
+METRIC_NAMES = {"lwlrap": "lwlrap", "map3": "MAP@3", "accuracy": "accuracy"}
 
 
 def _ranks(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,7 +71,14 @@ def chance_lwlrap(truth: ArrayLike) -> float:
 
 def measure(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     """Every metric that applies."""
-    figures = {"lwlrap": lwlrap(truth, scores)}
+    figures = {"lwlrap": lwlrap(truth, scores), "chance_lwlrap": chance_lwlrap(truth)}
     if one_tag_each(truth):
         figures["map3"] = map3(truth, scores)
     return figures | {"accuracy": accuracy(truth, scores), "clips": len(truth)}
+
+
+def score_line(figures: dict[str, Any]) -> str:
+    scores = [f"{label} {figures[name]:.4f}" for name, label in METRIC_NAMES.items() if name in figures]
+    if "chance_lwlrap" in figures:
+        scores[0] += f" (chance {figures['chance_lwlrap']:.4f})"
+    return f"{', '.join(scores)} on {counted(figures['clips'], 'clip')}"

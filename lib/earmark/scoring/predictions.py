@@ -75,7 +75,7 @@ def score_file(predictions: Path, truth: Source) -> dict[str, dict[str, float]]:
         "verified": labels.manually_verified.map(bool).to_numpy(),
     }
     return {
-        name: {key: x for key, x in measure(true[rows], values[rows]).items() if not (top_three and key == "lwlrap")}
+        name: {key: x for key, x in measure(true[rows], values[rows]).items() if not (top_three and "lwlrap" in key)}
         for name, rows in subsets.items()
         if rows.any()
     }

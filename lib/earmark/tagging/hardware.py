@@ -1,6 +1,8 @@
 """Choices made from the hardware."""
 
+import ctypes
 import functools
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -31,6 +33,15 @@ def training_dtype(device: torch.device) -> torch.dtype:
 def training_autocast(device: torch.device) -> torch.autocast:
     dtype = training_dtype(device)
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+def reuse_freed_memory() -> None:
+    """glibc returns each large tensor to the system and pays page faults to get it back, every step. Stop that."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)
 
 
 @contextmanager

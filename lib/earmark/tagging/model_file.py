@@ -24,6 +24,7 @@ class Header(Frozen):
     tags: tuple[str, ...]
     plan: Plan
     folds: tuple[int, ...]
+    validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
 
 def save_model(path: Path, header: Header, weights: Weights) -> None:
@@ -35,9 +36,13 @@ def save_model(path: Path, header: Header, weights: Weights) -> None:
     write_whole(path, save(tensors, metadata={"earmark": header.model_dump_json()}))
 
 
+def model_path(model: Path) -> Path:
+    return model / FILE_NAME if model.is_dir() else model
+
+
 def load_model(model: Path) -> tuple[Header, Weights]:
     """Open a run folder or its model file. Nothing in the file is ever run as code."""
-    path = model / FILE_NAME if model.is_dir() else model
+    path = model_path(model)
     if not path.is_file():
         raise EarmarkError(f"there is no model at {path}; give a finished run or its {FILE_NAME}")
     try:

@@ -64,7 +64,7 @@ class Tagger:
     """A trained model: `Tagger.load("runs/demo").tag(["dog.wav"])`."""
 
     def __init__(self, header: Header, weights: Weights) -> None:
-        self.tags, self.plan = list(header.tags), header.plan
+        self.header, self.tags, self.plan = header, list(header.tags), header.plan
         self.networks: dict[str, list[nn.Module]] = {recipe.name: [] for recipe in self.plan.recipes}
         for (name, _), state in weights.items():
             with torch.device("meta"):  # skips drawing weights that would be overwritten

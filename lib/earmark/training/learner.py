@@ -17,7 +17,7 @@ from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset
 from earmark.networks import build_network
 from earmark.recipes.settings import Recipe
-from earmark.tagging.hardware import best_device, training_dtype
+from earmark.tagging.hardware import best_device, reuse_freed_memory, training_dtype
 from earmark.tagging.tagger import score_spectrograms
 from earmark.training.batches import Batches
 from earmark.training.callbacks import Autocast, Mixup, NoisyEpochs, RateSchedule, Shuffle, WeightAveraging
@@ -52,6 +52,7 @@ def make_learner(dataset: Dataset, recipe: Recipe, fold: int, on_progress: Progr
     if (dtype := training_dtype(device)) != torch.float32:
         callbacks.append(Autocast() if dtype == torch.bfloat16 else MixedPrecision())
 
+    reuse_freed_memory()
     torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))
     return Learner(
         loaders,

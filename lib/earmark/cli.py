@@ -1,0 +1,178 @@
+"""The `earmark` command. Each command imports what it needs, so that help and mistakes are answered at once."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from earmark.errors import EarmarkError
+
+app = typer.Typer(
+    help="Audio tagging: from a folder of clips to a trained ensemble, a report and a submission.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[Path, Argument(help="A competition, a folder per tag, or a folder with labels.csv.")]
+Model = Annotated[Path, Argument(help="A run folder or its model.safetensors.")]
+RunFolder = Annotated[Path, Option("--output", "-o", help="The run folder.")]
+CatalogFile = Annotated[Path | None, Option(help="A TOML file that adds to the catalog.")]
+Folds = Annotated[list[int] | None, Option("--fold", help="Train only this fold; repeatable.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
+
+
+@app.command()
+def demo(output: RunFolder = Path("runs/demo")) -> None:
+    """Run the whole pipeline on a small generated competition."""
+    from earmark.pipeline.demo import run_demo
+    from earmark.pipeline.results import summary
+
+    print(summary(run_demo(output)))
+
+
+@app.command()
+def train(
+    data: Data,
+    output: RunFolder,
+    recipe: Annotated[str | None, Option(help="A recipe or an ensemble; see `earmark recipes`.")] = None,
+    folds: Folds = None,
+    settings: Settings = None,
+    catalog: CatalogFile = None,
+) -> None:
+    """Train, fuse, report and submit. The same command again skips the jobs that finished."""
+    from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
+
+    plan = Catalog(catalog).plan(recipe or DEFAULT_RECIPE, **parse_settings(settings or []))
+    from earmark.pipeline.results import summary
+    from earmark.pipeline.train import train_plan
+
+    print(summary(train_plan(data, output, plan, folds or [])))
+
+
+@app.command()
+def features(
+    data: Data,
+    names: Annotated[list[str], Option("--feature", help="A feature from `earmark recipes`; repeatable.")],
+    catalog: CatalogFile = None,
+) -> None:
+    """Fill the feature cache, on all cores."""
+    from earmark.recipes.catalog import Catalog
+
+    wanted = [Catalog(catalog).feature(name) for name in dict.fromkeys(names)]
+    from earmark.data.layouts import load_corpus
+    from earmark.features.dataset import prepare
+    from earmark.messages import say
+
+    dataset = prepare(load_corpus(data), wanted)
+    for note in dataset.notes():
+        say(note)
+    for feature in wanted:
+        size = f"{len(dataset.corpus.clips):,} clips, {dataset.cache_bytes(feature) / 1e6:,.1f} MB"
+        print(f"{feature.name}: {size} in {dataset.cache.root}")
+
+
+@app.command()
+def tag(
+    model: Model,
+    audio: Annotated[list[Path], Argument(help="Audio files or folders.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Write every tag's score to this CSV file.")] = None,
+    top: Annotated[int, Option(min=1, help="How many tags to print for each clip.")] = 3,
+) -> None:
+    """Print each clip's top tags, or write all scores."""
+    from earmark.data.names import name_audio
+    from earmark.data.tables import check_output, write_table
+    from earmark.messages import say
+
+    sources = name_audio(audio)
+    if output:
+        check_output(output)
+    from earmark.tagging.tagger import Tagger
+
+    scores = Tagger.load(model).tag_sources(sources, lambda name, why: say(f"earmark: cannot read {name}: {why}"))
+    if output and len(scores):
+        write_table(scores, output, for_spreadsheets=True)
+        print(f"Wrote {output}")
+    else:
+        for name, row in scores.iterrows():
+            print(f"{name}: " + ", ".join(f"{label} {score:.3f}" for label, score in row.nlargest(top).items()))
+    if len(scores) < len(sources):
+        raise typer.Exit(1)
+
+
+@app.command()
+def submit(
+    model: Model,
+    data: Annotated[Path, Argument(help="A competition's folder.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: submissions/, with a ledger row.")] = None,
+) -> None:
+    """Write a submission in the form of the competition's sample."""
+    from earmark.data.tables import check_output
+    from earmark.data.testset import require_exam
+    from earmark.messages import say
+
+    exam = require_exam(data)
+    if output:
+        check_output(output)
+    from earmark.pipeline.ledger import Entry
+    from earmark.tagging.submit import write_submission
+    from earmark.tagging.tagger import Tagger
+
+    tagger = Tagger.load(model)
+    entry = Entry(model, tagger.header, exam.top_three)
+    for note in write_submission(tagger, exam, output or entry.path):
+        say(note)
+    if not output:
+        entry.record()
+    print(f"Wrote {output or entry.path}")
+
+
+@app.command()
+def score(
+    predictions: Annotated[Path, Argument(help="A submission, an oof.csv, or the output of `tag`.")],
+    truth: Annotated[Path, Argument(help="A label table.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score predictions against labels: lwlrap, MAP@3 and accuracy, as far as they apply."""
+    from earmark.audio.source import Source
+    from earmark.scoring.metrics import score_line
+    from earmark.scoring.predictions import score_file
+
+    results = score_file(predictions, Source(truth))
+    print(json.dumps(results) if as_json else "\n".join(f"{part}: {score_line(of)}" for part, of in results.items()))
+
+
+@app.command()
+def blend(
+    runs: Annotated[list[Path], Argument(help="Finished runs on the same clips and folds.")],
+    output: RunFolder,
+    fusion: Annotated[str, Option(help="mean, geometric or fitted.")] = "mean",
+    weights: Annotated[str | None, Option(help="One weight a run, such as 0.7,0.3.")] = None,
+) -> None:
+    """Fuse finished runs into a new run, without training again."""
+    from earmark.pipeline.blend import blend as blend_runs
+    from earmark.pipeline.results import summary
+
+    print(summary(blend_runs(runs, output, fusion, weights)))
+
+
+@app.command()
+def recipes(catalog: CatalogFile = None) -> None:
+    """List the recipes, ensembles, features and settings."""
+    from earmark.recipes.catalog import Catalog
+    from earmark.recipes.listing import listing
+
+    print(listing(Catalog(catalog)))
+
+
+def main() -> None:
+    try:
+        app()
+    except EarmarkError as error:
+        sys.exit(f"earmark: {error}")
+    except OSError as error:
+        sys.exit(f"earmark: {error.filename}: {error.strerror}" if error.filename else f"earmark: {error}")

@@ -1,0 +1,125 @@
+"""How long work will take here, from timing a few steps of each network on noise."""
+
+import functools
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from earmark.data.corpus import Corpus
+from earmark.data.folds import expected_folds
+from earmark.data.testset import Exam
+from earmark.errors import EarmarkError, choose
+from earmark.features.transforms import TRANSFORMS
+from earmark.features.windows import covering_starts
+from earmark.messages import counted, duration, say
+from earmark.networks import build_network
+from earmark.pipeline.job import Job
+from earmark.recipes.settings import Plan, Recipe
+from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
+from earmark.tagging.tagger import WINDOWS_PER_STEP, as_input
+
+LONG_SECONDS = 1800
+QUICK = {"epochs": 30, "windows_per_clip": 1}
+MONITOR_COST = 0.3  # a forward pass, as a share of a training step
+
+
+class Speed(NamedTuple):
+    """Seconds per window."""
+
+    training: float
+    scoring: float
+
+
+def _seconds(step: Callable[[], torch.Tensor]) -> float:
+    step().sum().item()  # the first call builds kernels; reading a value waits for a GPU
+    start = time.perf_counter()
+    step().sum().item()
+    return time.perf_counter() - start
+
+
+class Stopwatch:
+    """Times each network and window shape once. Building them also shows a bad recipe before long work starts."""
+
+    def __init__(self, tags: int) -> None:
+        self.tags = tags
+        self._speeds: dict[tuple[str, int, int], Speed] = {}
+
+    def speed(self, recipe: Recipe) -> Speed:
+        key = (recipe.network, recipe.feature.bins, recipe.windows.frames)
+        if key not in self._speeds:
+            choose("transform", recipe.feature.transform, TRANSFORMS)
+            try:
+                self._speeds[key] = self._measure(recipe)
+            except RuntimeError as error:
+                reason = str(error).splitlines()[0]
+                raise EarmarkError(f"network {key[0]} fails on windows of {key[1]} x {key[2]}: {reason}") from None
+        return self._speeds[key]
+
+    def _measure(self, recipe: Recipe) -> Speed:
+        reuse_freed_memory()
+        device = best_device()
+        count = min(WINDOWS_PER_STEP[device.type], recipe.batch_size * recipe.windows_per_clip)
+        noise = np.random.default_rng(0).normal(size=(count, recipe.feature.bins, recipe.windows.frames))
+        windows, network = as_input(noise.astype(np.float16), device), build_network(recipe, self.tags).to(device)
+
+        def train() -> torch.Tensor:
+            with training_autocast(device):
+                loss = network(windows).float().mean()
+            loss.backward()
+            return next(network.parameters())
+
+        training = _seconds(train)
+        with exact_inference():
+            return Speed(training / count, _seconds(functools.partial(network.eval(), windows)) / count)
+
+    def scoring(self, recipe: Recipe, clips: float) -> float:
+        return clips * len(covering_starts(1, recipe.windows)) * self.speed(recipe).scoring
+
+    def job(self, recipe: Recipe, corpus: Corpus, folds: int) -> dict[str, float]:
+        """Seconds for each phase of one fold."""
+        validating = len(corpus.curated) / folds
+        counts = Counter(tag for clip in corpus.curated for tag in clip.tags)
+        training = max(len(corpus.curated), recipe.balance * max(counts.values()) * len(counts)) * (1 - 1 / folds)
+        windows = recipe.epochs * recipe.windows_per_clip * (training + MONITOR_COST * validating)
+        return {"training": windows * self.speed(recipe).training, "validation": self.scoring(recipe, validating)}
+
+    def submission(self, plan: Plan, clips: int, folds: int) -> float:
+        return folds * sum(self.scoring(recipe, clips) for recipe in plan.recipes)
+
+
+class Estimate:
+    """The time that a run's remaining work needs, known before any audio is read."""
+
+    def __init__(self, folder: Path, plan: Plan, corpus: Corpus, exam: Exam | None, folds: Sequence[int]) -> None:
+        self.corpus, self.plan, self.watch = corpus, plan, Stopwatch(len(corpus.tags))
+        self.all_folds = expected_folds(corpus)
+        self.folds = sorted(set(folds)) or self.all_folds
+        jobs = [Job(folder, recipe, fold) for fold in self.folds for recipe in plan.recipes]
+        self.jobs = [job for job in jobs if not job.finished]
+        self.submission = self.watch.submission(plan, len(exam.clips), len(self.folds)) if exam else 0
+
+    def phases(self, job: Job) -> dict[str, float]:
+        return {} if job.finished else self.watch.job(job.recipe, self.corpus, len(self.all_folds))
+
+    def announce(self) -> None:
+        corpus = self.corpus
+        sizes = f"{len(corpus.curated):,} curated and {len(corpus.noisy):,} noisy clips, {len(corpus.tags)} tags"
+        say(f"{corpus.root} ({corpus.layout}): {sizes}")
+        if not self.jobs:
+            return
+        seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
+        device = "the GPU" if best_device().type == "cuda" else "the CPU"
+        say(f"{self.plan.name}: {counted(len(self.jobs), 'job')} to train, about {duration(seconds)} on {device}")
+        if seconds > LONG_SECONDS:
+            smaller = {key: min(most, *(getattr(r, key) for r in self.plan.recipes)) for key, most in QUICK.items()}
+            recipes = [recipe.model_copy(update=smaller) for recipe in self.plan.recipes]
+            quick = sum(sum(self.watch.job(recipe, corpus, len(self.all_folds)).values()) for recipe in recipes)
+            quick += self.submission / len(self.folds)
+            flags = " ".join(f"--set {key}={value}" for key, value in smaller.items())
+            if quick < seconds / 2:
+                say(f"For a first result in about {duration(quick)}: a new folder and --fold {self.folds[0]} {flags}")

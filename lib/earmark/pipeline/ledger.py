@@ -1,0 +1,42 @@
+"""`submissions/`: each submission under a telling name, and a ledger with a row for each."""
+
+import csv
+import subprocess
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from shutil import which
+
+from earmark.data.tables import as_text
+from earmark.tagging.model_file import Header
+
+FOLDER = Path("submissions")
+COLUMNS = ("file", "run", "recipe", "cv_metric", "cv_score", "commit", "leaderboard")
+
+
+def _commit() -> str:
+    """The commit checked out where the command runs, marked if files have changed since."""
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() if which("git") else ""
+
+
+class Entry:
+    """A submission that is about to be written."""
+
+    def __init__(self, model: Path, header: Header, top_three: bool) -> None:
+        self.model, self.recipe = model, header.plan.name
+        self.metric = "map3" if top_three and "map3" in header.validation else "lwlrap"
+        self.score = f"{header.validation[self.metric]:.4f}" if header.validation else ""
+        stem = f"{datetime.now():%Y%m%d-%H%M}-{self.recipe}" + (f"-cv{self.score}" if self.score else "")
+        paths = (FOLDER / f"{stem}{f'-{number}' if number > 1 else ''}.csv" for number in count(1))
+        self.path = next(path for path in paths if not path.exists())
+
+    def record(self) -> None:
+        """Append a row, leaving whatever the user has typed into the earlier ones."""
+        ledger = FOLDER / "ledger.csv"
+        earlier = ledger.read_bytes() if ledger.exists() else b""
+        row = [self.path.name, as_text(str(self.model)), self.recipe, self.metric, self.score, _commit(), ""]
+        with ledger.open("a", encoding="utf-8", newline="") as file:
+            if earlier and not earlier.endswith(b"\n"):
+                file.write("\n")
+            csv.writer(file, lineterminator="\n").writerows([row] if earlier else [COLUMNS, row])

@@ -1,0 +1,97 @@
+"""Notebook parameters to the data and runs that they name. Left empty, they name the demo's."""
+
+import ast
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from IPython import get_ipython
+
+from earmark.data.corpus import Corpus
+from earmark.data.layouts import load_corpus
+from earmark.errors import EarmarkError, unknown
+from earmark.features.dataset import prepare
+from earmark.messages import say
+from earmark.pipeline import demo
+from earmark.pipeline.results import load_ensemble, load_metrics, save_ensemble
+from earmark.pipeline.run import RECORD, Run, refuse_other_run
+from earmark.recipes.catalog import Catalog, parse_settings
+from earmark.recipes.settings import Feature
+
+INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
+
+
+def _assigned(cell: str) -> list[str]:
+    names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+
+
+def check_parameters() -> None:
+    """Refuse a parameter that the notebook does not have. papermill only warns, then runs with the default."""
+    cells = get_ipython().user_ns["In"][1:]
+    if len(cells) > 1 and cells[1].startswith(INJECTED):
+        declared = _assigned(cells[0])
+        for name in _assigned(cells[1]):
+            if name not in declared:
+                raise unknown("parameter", name, declared)
+
+
+def _folder(run: Any) -> Path:
+    """Jupyter starts a notebook in `notebooks/`; the demo's run lies beside that folder."""
+    return Path(str(run) or ("../runs/demo" if Path.cwd().name == "notebooks" else "runs/demo"))
+
+
+def open_corpus(data: Any, run: Any) -> Corpus:
+    """The clips in `data`, else those of `run`, else the demo's."""
+    if data != "":
+        return load_corpus(Path(str(data)))
+    return load_corpus(Run(_folder(run)).record.data if run != "" else demo.demo_data(_folder("")))
+
+
+def chosen_features(features: Any, run: Any, catalog: Any) -> list[Feature]:
+    """The named features, else those of `run`, else all of both papers'."""
+    if features:
+        names = features if isinstance(features, list) else str(features).replace(",", " ").split()
+        return [Catalog(catalog).feature(name) for name in names]
+    return Run(_folder(run)).plan.features if run != "" else Catalog().paper_features()
+
+
+def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", settings: Any = "", **named: Any) -> Run:
+    """The run in that folder if nothing else is given; else a new run, or the same one again."""
+    folder = _folder(run)
+    given = dict(settings) if isinstance(settings, Mapping) else parse_settings(shlex.split(str(settings)))
+    given |= {key: value for key, value in named.items() if value is not None}
+    existing = Run(folder) if (folder / RECORD).exists() else None
+    if existing and not (data or recipe or given):
+        return existing
+    if data and not (recipe or existing):
+        raise EarmarkError("name a recipe for this data; `earmark recipes` lists them")
+    plan = Catalog(catalog).plan(str(recipe) or (existing.plan.name if existing else demo.RECIPE), **given)
+    refuse_other_run(folder, plan)
+    root = Path(str(data)) if data else existing.record.data if existing else demo.demo_data(folder)
+    return Run.start(folder, plan, prepare(load_corpus(root), plan.features))
+
+
+def trained_run(run: Any) -> Run:
+    """The named run, or else the demo's, with its first fold trained now if it has none."""
+    if run != "":
+        return Run(_folder(run))
+    opened = open_run("")
+    for job in [] if opened.finished_folds else opened.jobs(opened.folds[:1]):
+        if not job.finished:
+            from earmark.training.learner import make_learner
+
+            say(f"Training the demo's {job}, as 03_train would")
+            learn = make_learner(opened.dataset(job.recipe), job.recipe, job.fold)
+            learn.fit(job.recipe.epochs)
+            job.finish(learn)
+    return opened
+
+
+def fused_run(run: Any) -> Run:
+    """`trained_run`, fused now as 04_ensemble would if its model lacks a finished fold."""
+    opened = trained_run(run)
+    if not (opened.folder / "metrics.json").exists() or load_metrics(opened)["folds"] != opened.finished_folds:
+        save_ensemble(opened, load_ensemble(opened))
+    return opened

@@ -1,0 +1,94 @@
+"""A run's finished jobs to its model, out-of-fold scores, metrics and submission."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from earmark.data.tables import write_table
+from earmark.data.testset import Exam
+from earmark.errors import EarmarkError
+from earmark.files import write_whole
+from earmark.messages import some
+from earmark.pipeline.run import Run
+from earmark.scoring.ensemble import Ensemble
+from earmark.scoring.fusion import shares
+from earmark.scoring.metrics import METRIC_NAMES, score_line
+from earmark.scoring.predictions import score_file
+
+
+def load_ensemble(run: Run) -> Ensemble:
+    """Every member's out-of-fold scores, on the folds that all of them have finished."""
+    if not (folds := run.finished_folds):
+        waiting = [f"({job})" for job in run.jobs(run.folds[:1]) if not job.finished]
+        raise EarmarkError(f"{run.folder} has no fold that every member has finished; run 03_train for {some(waiting)}")
+    members = {name: pd.concat([run.job(name, fold).scores for fold in folds]) for name in run.plan.by_name}
+    return Ensemble(run.plan.fusion, [clip for clip in run.clips if clip.fold in folds], run.tags, members)
+
+
+def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
+    """Write `model.safetensors`, `oof.csv` and `metrics.json`. Gives the metrics."""
+    from earmark.tagging.model_file import FILE_NAME, Header, load_model, save_model
+
+    per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
+    folds, fusion = list(per_fold), ensemble.final_fusion
+    weights = {(job.recipe.name, job.fold): next(iter(load_model(job.model)[1].values())) for job in run.jobs(folds)}
+    header = Header(
+        tags=run.record.tags,
+        plan=run.plan.model_copy(update={"fusion": fusion}),
+        folds=tuple(folds),
+        validation={name: figures[name] for name in METRIC_NAMES if name in figures},
+    )
+    save_model(run.folder / FILE_NAME, header, weights)
+    write_table(pd.DataFrame(ensemble.scores, index=ensemble.names, columns=run.tags), run.folder / "oof.csv")
+    members = {}
+    for name, scores in ensemble.members.items():
+        costs = [run.job(name, fold).cost for fold in folds]
+        cost = {"parameters": costs[0]["parameters"], "minutes": sum(cost["seconds"] for cost in costs) / 60}
+        members[name] = ensemble.measure(scores) | cost
+    parts = [part if isinstance(part, str) else part.name for part in fusion.parts]
+    fused = {"fusion": fusion.method, "weights": dict(zip(parts, shares(fusion).tolist(), strict=True))}
+    metrics = {"recipe": run.plan.name, "folds": folds, **figures, **fused, "per_fold": per_fold, "members": members}
+    return _save_metrics(run, metrics)
+
+
+def submit_run(run: Run, exam: Exam) -> dict[str, Any]:
+    """Write `submission.csv`, and score it if the test labels are there. Gives the metrics."""
+    from earmark.tagging.submit import write_submission
+    from earmark.tagging.tagger import Tagger
+
+    path = run.folder / "submission.csv"
+    tagger = Tagger.load(run.folder)
+    metrics = load_metrics(run)
+    metrics["submission_notes"] = write_submission(tagger, exam, path)
+    if exam.truth:
+        try:
+            metrics["test"] = score_file(path, exam.truth)
+        except EarmarkError as error:  # the submission is good whether or not it can be scored
+            metrics["submission_notes"].append(f"The submission was not scored: {error}")
+    return _save_metrics(run, metrics)
+
+
+def load_metrics(run: Run) -> dict[str, Any]:
+    return json.loads((run.folder / "metrics.json").read_bytes())
+
+
+def _save_metrics(run: Run, metrics: dict[str, Any]) -> dict[str, Any]:
+    write_whole(run.folder / "metrics.json", json.dumps(metrics, indent=1))
+    return metrics
+
+
+def summary(run: Run) -> str:
+    """What the terminal shows when a run is done."""
+    metrics = load_metrics(run)
+    rows = {name: figures for name, figures in metrics["members"].items() if len(metrics["members"]) > 1}
+    rows[metrics["recipe"]] = metrics
+    if "verified" in metrics:
+        rows["verified clips only"] = metrics["verified"]
+    lines = [f"Out-of-fold scores, fold {some(metrics['folds'], 12)}:"]
+    lines += [f"  {name:<{max(map(len, rows))}}  {score_line(figures)}" for name, figures in rows.items()]
+    lines += metrics.get("submission_notes", [])
+    if "test" in metrics:
+        lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")
+    outputs = [run.folder / name for name in ("report.html", "model.safetensors", "submission.csv")]
+    return "\n".join([*lines, f"Wrote {some(path for path in outputs if path.exists())}"])

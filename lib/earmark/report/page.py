@@ -1,0 +1,57 @@
+"""`report.html`: the executed notebooks without their code, scores first, in one file that needs no network."""
+
+import html
+from pathlib import Path
+
+import nbformat
+from nbconvert import HTMLExporter
+
+from earmark.files import write_whole
+
+SECTIONS = ("04_ensemble", "05_submission", "03_train", "01_eda", "02_features")
+LEFT_OUT = {"parameters", "injected-parameters", "how-to"}  # cell tags
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1d232b; max-width: 60rem; margin: 0 auto; padding: 1rem; }
+header { color: #667; border-bottom: 1px solid #dde; padding-bottom: .5rem; }
+section + section, details + section { border-top: 1px solid #dde; margin-top: 2rem; }
+summary { cursor: pointer; font-weight: 600; padding: .3rem 0; }
+img { max-width: 100%; height: auto; }
+pre { white-space: pre-wrap; }
+table { border-collapse: collapse; border: 0; font-size: .9rem; margin: .8rem 0; font-variant-numeric: tabular-nums; }
+th, td { border: 0; border-bottom: 1px solid #dde; padding: .2rem .7rem; text-align: right; }
+tbody th { text-align: left; }
+.output_subarea { overflow-x: auto; }
+.anchor-link, .prompt, details h1 { display: none; }
+"""
+
+
+def _body(path: Path, exporter: HTMLExporter) -> str:
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells = [cell for cell in notebook.cells if not LEFT_OUT & set(cell.metadata.get("tags", []))]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":  # progress bars and warnings go to stderr
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    return exporter.from_notebook_node(notebook)[0]
+
+
+def write_report(notebooks: Path, path: Path, title: str) -> None:
+    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
+    exporter.log.setLevel("ERROR")
+    parts = []
+    for section in SECTIONS:
+        found = sorted(p for p in notebooks.glob(f"{section}*.ipynb") if not p.stem.endswith(".unfinished"))
+        if section == "03_train":  # one per job, folded away
+            names = [html.escape(job.stem.removeprefix("03_train-")) for job in found]
+            jobs = [
+                f"<details><summary>{name}</summary>{_body(job, exporter)}</details>"
+                for name, job in zip(names, found, strict=True)
+            ]
+            parts.append(f"<section><h1>Training</h1>{''.join(jobs)}</section>")
+        else:
+            parts += [f"<section>{_body(notebook, exporter)}</section>" for notebook in found]
+    name = f"earmark report: {html.escape(title)}"
+    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{name}</title>'
+    body = f"<header>{name}</header>{''.join(parts)}"
+    write_whole(
+        path, f'<!doctype html><html lang="en"><head>{head}<style>{STYLE}</style></head><body>{body}</body></html>'
+    )

@@ -1,0 +1,50 @@
+"""Members' out-of-fold scores side by side, and what their fusion makes of them."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from earmark.data.corpus import Clip, multi_hot
+from earmark.data.folds import stratify
+from earmark.recipes.settings import Fusion
+from earmark.scoring.fusion import fit, fuse_held_out
+from earmark.scoring.metrics import measure
+
+
+class Ensemble:
+    def __init__(
+        self, fusion: Fusion, clips: Sequence[Clip], tags: Sequence[str], members: Mapping[str, pd.DataFrame]
+    ) -> None:
+        self.fusion, self.clips, self.tags = fusion, clips, list(tags)
+        self.names = [clip.name for clip in clips]
+        self.members = {name: scores.loc[self.names, self.tags].to_numpy() for name, scores in members.items()}
+        self.truth = multi_hot([clip.tags for clip in clips], tags)
+        self.folds = np.array([clip.fold for clip in clips])
+        self.verified = np.array([bool(clip.verified) for clip in clips])
+        # Fitted weights are scored on clips that they were not fitted on: other folds, or quarters of a lone fold.
+        self._held_out = self.folds if len(set(self.folds)) > 1 else stratify(clips)
+
+    def scores_of(self, fusion: Fusion) -> np.ndarray:
+        return fuse_held_out(fusion, self.members, self.truth, self._held_out)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self.scores_of(self.fusion).astype(np.float32)
+
+    @cached_property
+    def final_fusion(self) -> Fusion:
+        """What the model file gets: weights fitted on all the clips."""
+        return fit(self.fusion, self.members, self.truth)
+
+    def measure(self, scores: np.ndarray) -> dict[str, Any]:
+        figures: dict[str, Any] = measure(self.truth, scores)
+        if self.verified.any():
+            figures["verified"] = measure(self.truth[self.verified], scores[self.verified])
+        return figures
+
+    def per_fold(self, scores: np.ndarray) -> dict[int, dict[str, float]]:
+        masks = {int(fold): self.folds == fold for fold in np.unique(self.folds)}
+        return {fold: measure(self.truth[mask], scores[mask]) for fold, mask in masks.items()}
