@@ -9,7 +9,6 @@ from pathlib import Path
 from earmark.pipeline.results import load_ensemble, load_metrics
 from earmark.pipeline.train import train_plan
 from earmark.recipes.catalog import PAPER_ENSEMBLES, Catalog
-from earmark.recipes.settings import Fusion, Plan
 
 
 def row(name: str, members: list[dict[str, float]], epochs: int, scores: dict[str, float]) -> str:
@@ -26,17 +25,15 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=20)
     options = parser.parse_args()
 
-    plans = [Catalog().plan(name, epochs=options.epochs, windows_per_clip=1) for name in PAPER_ENSEMBLES]
-    recipes = {recipe.name: recipe for plan in plans for recipe in plan.recipes}
     # One run trains each recipe once; the five ensembles are then fused from its out-of-fold scores.
-    everything = Plan(recipes=tuple(recipes.values()), fusion=Fusion(name="papers", parts=tuple(recipes)))
+    everything = Catalog().papers(epochs=options.epochs, windows_per_clip=1)
     run = train_plan(options.data, options.output, everything, [options.fold])
     members, ensemble = load_metrics(run)["members"], load_ensemble(run)
 
     print("| Recipe | Parameters | Epochs | Accuracy | lwlrap | MAP@3 | Minutes |\n|---|--:|--:|--:|--:|--:|--:|")
     for name, scores in members.items():
         print(row(name, [scores], options.epochs, scores))
-    for plan in plans:
+    for plan in map(Catalog().plan, PAPER_ENSEMBLES):
         scores = ensemble.measure(ensemble.scores_of(plan.fusion))
         print(row(plan.name, [members[name] for name in plan.by_name], options.epochs, scores))
 

@@ -118,7 +118,7 @@ def submit(
     exam = require_exam(data)
     if output:
         check_output(output)
-    from earmark.pipeline.ledger import Entry
+    from earmark.kaggle.ledger import Entry
     from earmark.tagging.submit import write_submission
     from earmark.tagging.tagger import Tagger
 
@@ -158,6 +158,54 @@ def blend(
     from earmark.pipeline.results import summary
 
     print(summary(blend_runs(runs, output, fusion, weights)))
+
+
+@app.command()
+def kernel(
+    output: Annotated[Path, Option("--output", "-o", help="Gets dataset/ and kernel/.")],
+    model: Annotated[Path | None, Argument(help="A run folder or its model.safetensors.")] = None,
+    recipe: Annotated[str | None, Option("--train", help="Make a kernel that trains this recipe instead.")] = None,
+    folds: Folds = None,
+    settings: Settings = None,
+    catalog: CatalogFile = None,
+    user: Annotated[str | None, Option(help="Your Kaggle name; default: from the kaggle command's set-up.")] = None,
+    competition: Annotated[str | None, Option(help="The competition's slug; default: 2018's or 2019's.")] = None,
+    gpu: Annotated[bool | None, Option("--gpu/--cpu", help="Default: the CPU where that fits the time limit.")] = None,
+) -> None:
+    """Write a Kaggle dataset and kernel that make a submission, or that train."""
+    from earmark.recipes.catalog import Catalog, parse_settings
+
+    if model and not (recipe or folds or settings or catalog):
+        from earmark.kaggle.bundle import submission_bundle
+
+        print(submission_bundle(model, output, user, competition, gpu))
+    elif recipe and not model:
+        plan = Catalog(catalog).plan(recipe, **parse_settings(settings or []))
+        from earmark.kaggle.bundle import training_bundle
+
+        print(training_bundle(plan, folds or [], output, user, competition, gpu))
+    else:
+        raise EarmarkError("give either a run, or --train RECIPE with any --fold, --set and --catalog")
+
+
+@app.command()
+def download(
+    name: Annotated[str, Argument(help="fsdkaggle2018, fsdkaggle2019 or esc50.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: data/NAME.")] = None,
+    noisy: Annotated[bool, Option(help="Fetch 2019's noisy set, which is most of its size.")] = True,
+) -> None:
+    """Fetch a public data set."""
+    from earmark.data.download import download as fetch
+
+    print(f"Ready: {fetch(name, output, noisy)}")
+
+
+@app.command()
+def notebooks(folder: Annotated[Path, Argument(help="Where the copies go.")] = Path("notebooks")) -> None:
+    """Copy the five notebooks into a folder of your own, to explore and edit."""
+    from earmark.files import copy_notebooks
+
+    print("\n".join(f"Wrote {path}" for path in copy_notebooks(folder)))
 
 
 @app.command()

@@ -1,8 +1,11 @@
-"""Writing files whole, naming content, and finding the files that ship with earmark."""
+"""Files on disk: writing them whole, naming their content, finding those that ship with earmark."""
 
 import hashlib
+import shutil
 import uuid
 from pathlib import Path
+
+from earmark.errors import EarmarkError
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -30,3 +33,20 @@ def project_folder(name: str) -> Path:
     """`notebooks` or `kernels`: inside the package when it came from a wheel, beside `lib` in a checkout."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+def require_space(folder: Path, needed: float, purpose: str) -> None:
+    """Refuse work that would fill the disk. The folder need not exist yet."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if (free := shutil.disk_usage(existing).free) < needed:
+        raise EarmarkError(f"{purpose} needs {needed / 1e9:.1f} GB in {folder}, where {free / 1e9:.1f} GB is free")
+
+
+def copy_notebooks(folder: Path) -> list[Path]:
+    """Copy the five notebooks into a folder, never over one that has been changed."""
+    copies = {folder / path.name: path.read_bytes() for path in sorted(project_folder("notebooks").glob("0*.ipynb"))}
+    if changed := [path for path, content in copies.items() if path.exists() and path.read_bytes() != content]:
+        raise EarmarkError(f"{changed[0]} exists and differs; choose another folder")
+    for path, content in copies.items():
+        write_whole(path, content)
+    return list(copies)

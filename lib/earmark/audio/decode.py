@@ -14,6 +14,7 @@ from earmark.audio.source import Source
 from earmark.errors import UnreadableAudio
 
 BLOCK_FRAMES = 1 << 20
+RATES = range(1_000, 1_000_001)  # a damaged header's 1 Hz would be resampled to gigabytes
 
 
 class Sound(NamedTuple):
@@ -32,6 +33,8 @@ def decode(source: Source) -> Sound:
             channels, rate = _with_libsndfile(file) or _with_ffmpeg(file)
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
         raise UnreadableAudio(getattr(error, "strerror", None) or str(error)) from None
+    if rate not in RATES:
+        raise UnreadableAudio(f"its sample rate of {rate:,} Hz is outside {RATES[0]:,} to {RATES[-1]:,}")
     if not np.isfinite(channels).all():
         raise UnreadableAudio("it has NaN or infinite samples")
     return Sound(to_mono(channels), rate)
@@ -54,7 +57,10 @@ def _with_ffmpeg(file: BinaryIO) -> tuple[np.ndarray, int]:
     if not file.seek(0, io.SEEK_END):
         raise UnreadableAudio("the file is empty")
     file.seek(0)
-    import av
+    try:
+        import av
+    except ImportError:  # Kaggle's image
+        raise UnreadableAudio("libsndfile cannot read it, and PyAV is not installed") from None
 
     blocks, rate = [], 0
     try:

@@ -9,6 +9,7 @@ from earmark.data.names import NameIndex
 from earmark.data.tables import plain_heading, read_table
 from earmark.errors import EarmarkError
 
+SAMPLE = "sample_submission.csv"
 TRUTH_TABLES = ("test_post_competition.csv", "test_post_competition_scoring_clips.csv")
 PLACES = ("test", "audio_test", "FSDKaggle2019.audio_test", "FSDKaggle2018.audio_test")
 
@@ -29,7 +30,7 @@ def load_exam(root: Path) -> Exam | None:
     Zenodo has no sample submission, so its test table gives the rows.
     """
     folder = DataFolder(root)
-    sample, truth = folder.table("sample_submission.csv"), folder.table(*TRUTH_TABLES)
+    sample, truth = folder.table(SAMPLE), folder.table(*TRUTH_TABLES)
     if (rows := sample or truth) is None or not (audio := folder.audio(*PLACES)):
         return None
     table, index = read_table(rows), NameIndex(audio)

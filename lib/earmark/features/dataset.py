@@ -21,8 +21,7 @@ class Dataset:
 
     def cache_bytes(self, feature: Feature) -> float:
         """The size of a feature of every clip, whether or not it has been made yet."""
-        seconds = sum(summary.kept[feature.silence].seconds for summary in self.summaries.values())
-        return 2 * feature.bins * (len(self.summaries) + seconds * feature.rate / feature.hop)
+        return sum(feature.stored_bytes(summary.kept[feature.silence].seconds) for summary in self.summaries.values())
 
     def notes(self) -> list[str]:
         """What a user should know about the data before trusting a score."""

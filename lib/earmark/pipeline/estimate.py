@@ -2,7 +2,6 @@
 
 import functools
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,9 +18,11 @@ from earmark.features.windows import covering_starts
 from earmark.messages import counted, duration, say
 from earmark.networks import build_network
 from earmark.pipeline.job import Job
+from earmark.pipeline.progress import NOTEBOOK_SECONDS
 from earmark.recipes.settings import Plan, Recipe
-from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
+from earmark.tagging.hardware import best_device, device_name, exact_inference, reuse_freed_memory, training_autocast
 from earmark.tagging.tagger import WINDOWS_PER_STEP, as_input
+from earmark.training.split import examples_with_copies
 
 LONG_SECONDS = 1800
 QUICK = {"epochs": 30, "windows_per_clip": 1}
@@ -83,8 +84,7 @@ class Stopwatch:
     def job(self, recipe: Recipe, corpus: Corpus, folds: int) -> dict[str, float]:
         """Seconds for each phase of one fold."""
         validating = len(corpus.curated) / folds
-        counts = Counter(tag for clip in corpus.curated for tag in clip.tags)
-        training = max(len(corpus.curated), recipe.balance * max(counts.values()) * len(counts)) * (1 - 1 / folds)
+        training = examples_with_copies(corpus, recipe) * (1 - 1 / folds)
         windows = recipe.epochs * recipe.windows_per_clip * (training + MONITOR_COST * validating)
         return {"training": windows * self.speed(recipe).training, "validation": self.scoring(recipe, validating)}
 
@@ -113,8 +113,8 @@ class Estimate:
         if not self.jobs:
             return
         seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
-        device = "the GPU" if best_device().type == "cuda" else "the CPU"
-        say(f"{self.plan.name}: {counted(len(self.jobs), 'job')} to train, about {duration(seconds)} on {device}")
+        seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 4)
+        say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, about {duration(seconds)} on this {device_name()}")
         if seconds > LONG_SECONDS:
             smaller = {key: min(most, *(getattr(r, key) for r in self.plan.recipes)) for key, most in QUICK.items()}
             recipes = [recipe.model_copy(update=smaller) for recipe in self.plan.recipes]

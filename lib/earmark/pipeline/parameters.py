@@ -54,7 +54,7 @@ def chosen_features(features: Any, run: Any, catalog: Any) -> list[Feature]:
     if features:
         names = features if isinstance(features, list) else str(features).replace(",", " ").split()
         return [Catalog(catalog).feature(name) for name in names]
-    return Run(_folder(run)).plan.features if run != "" else Catalog().paper_features()
+    return Run(_folder(run)).plan.features if run != "" else Catalog().papers().features
 
 
 def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", settings: Any = "", **named: Any) -> Run:

@@ -37,6 +37,7 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
         tags=run.record.tags,
         plan=run.plan.model_copy(update={"fusion": fusion}),
         folds=tuple(folds),
+        layout=run.record.layout,
         validation={name: figures[name] for name in METRIC_NAMES if name in figures},
     )
     save_model(run.folder / FILE_NAME, header, weights)

@@ -43,6 +43,7 @@ class Record(Frozen):
     format: int = FORMAT
     version: str = __version__
     data: Path
+    layout: str
     fingerprint: str
     plan: Plan
     tags: tuple[str, ...]
@@ -105,7 +106,12 @@ class Run:
             cls(folder).check_data(corpus)
         clips = tuple(CuratedClip.model_validate(clip, from_attributes=True) for clip in corpus.curated)
         record = Record(
-            data=corpus.root.absolute(), fingerprint=fingerprint(corpus), plan=plan, tags=(*corpus.tags,), clips=clips
+            data=corpus.root.absolute(),
+            layout=corpus.layout,
+            fingerprint=fingerprint(corpus),
+            plan=plan,
+            tags=(*corpus.tags,),
+            clips=clips,
         )
         run = cls.create(folder, record)
         if corpus.skipped:

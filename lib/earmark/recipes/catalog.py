@@ -91,9 +91,10 @@ class Catalog:
     def feature(self, name: str) -> Feature:
         return validated(Feature, self._entry("features", name))
 
-    def paper_features(self) -> list[Feature]:
-        """Every feature that one of the papers' ensembles uses."""
-        return list(dict.fromkeys(feature for name in PAPER_ENSEMBLES for feature in self.plan(name).features))
+    def papers(self, **settings: Any) -> Plan:
+        """Every recipe of both papers, each once."""
+        recipes = {r.name: r for name in PAPER_ENSEMBLES for r in self.plan(name, **settings).recipes}
+        return Plan(recipes=tuple(recipes.values()), fusion=Fusion(name="papers", parts=tuple(recipes)))
 
     def recipe(self, name: str, /, **settings: Any) -> Recipe:
         entry = self._entry("recipes", name) | settings

@@ -1,6 +1,6 @@
 """Frozen, validated settings. A resolved recipe holds all that is needed to train it again or to tag with it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -34,6 +34,13 @@ class Feature(Frozen):
     fft: PositiveInt = 2048
     fmin: NonNegativeFloat = 0
     bins_per_octave: PositiveInt = 12
+
+    def frames(self, seconds: Any) -> Any:
+        """About how many frames a length gives; takes a number or an array."""
+        return 1 + seconds * self.rate / self.hop
+
+    def stored_bytes(self, seconds: float) -> float:
+        return 2 * self.bins * self.frames(seconds)  # float16
 
 
 class Windows(Frozen):

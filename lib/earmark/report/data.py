@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 
 from earmark.data.corpus import Clip
 from earmark.features.dataset import Dataset
-from earmark.recipes.catalog import Catalog
-from earmark.recipes.settings import Feature
+from earmark.recipes.settings import Recipe
 from earmark.report.style import BLUE, GREEN, MOST_TAGS, ORANGE, RED, bar_height, panels
 
 SET_COLOURS = {"curated": BLUE, "noisy": ORANGE, "verified": GREEN}
@@ -67,14 +66,13 @@ def plot_lengths(dataset: Dataset) -> Figure:
     return figure
 
 
-def plot_frames(dataset: Dataset, features: Sequence[Feature]) -> Figure:
-    """The 2019 paper's figure 1, for each feature."""
-    cut = Catalog().recipe("mel-avg").windows.repeat_to
+def plot_frames(dataset: Dataset, recipes: Sequence[Recipe]) -> Figure:
+    """The 2019 paper's figure 1, for each of the recipes' features."""
+    features = {recipe.feature: recipe.windows.repeat_to for recipe in recipes}
     columns = min(len(features), 2)
     figure, axes = panels(-(-len(features) // columns), columns, 2.3, "Lengths after silence is removed")
-    for panel, feature in zip(axes, features, strict=False):
-        per_second = feature.rate / feature.hop
-        frames = {n: 1 + _seconds(dataset, c, feature.silence) * per_second for n, c in _sets(dataset).items()}
+    for panel, (feature, cut) in zip(axes, features.items(), strict=False):
+        frames = {n: feature.frames(_seconds(dataset, c, feature.silence)) for n, c in _sets(dataset).items()}
         longest, over = max(map(max, frames.values())), np.mean(np.concatenate(list(frames.values())) > cut)
         _histograms(panel, frames, 1.05 * max(cut, longest), feature.name, "length (frames)")
         panel.axvline(cut, color=RED, linestyle="--", label=f"{cut} frames ({over:.0%} are longer)")

@@ -78,6 +78,7 @@ def plot_contributions(ensemble: Ensemble) -> Figure | None:
             added.barh(np.flatnonzero(mask), gains[mask], color=colour, label=label)
     added.axvline(0, color=GREY, linewidth=0.8)
     added.set(title="What each member adds", xlabel="lwlrap with it, less lwlrap without", ylim=alone.get_ylim())
+    added.locator_params(axis="x", nbins=5)
     added.set_yticks(range(len(rest)), list(rest))
     figure.legend(loc="outside lower center", ncols=4)
     return figure

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 from torch import nn
 
 from earmark.networks import count_parameters
@@ -40,7 +40,7 @@ def network_table(network: nn.Module, recipe: Recipe) -> pd.DataFrame:
             rows.append((_describe(layer), maps.shape[1:], count_parameters(layer)))
     rows.append(("Total", torch.Size(), count_parameters(network)))
     cells = [(name, " x ".join(map(str, shape)), f"{count:,}" if count else "") for name, shape, count in rows]
-    return pd.DataFrame(cells, columns=["layer", "output", "parameters"]).set_index("layer")
+    return pd.DataFrame(cells, columns=["layer", "output", "parameters"]).set_index("layer").rename_axis(None)
 
 
 def callback_table(learn: Any) -> pd.DataFrame:
@@ -64,6 +64,8 @@ def plot_schedule(epochs: Sequence[Epoch]) -> Figure:
     figure, (panel,) = panels(height=2.6)
     panel.plot(table.epoch, table.rate, ".-", color=BLUE, drawstyle="steps-mid", label="learning rate")
     panel.set(title="Rate schedule", ylabel="learning rate", yscale="log")
+    panel.yaxis.set_major_formatter("{x:.0e}")
+    panel.yaxis.set_minor_formatter(NullFormatter())
     _mark_epochs(panel, table)
     return figure
 

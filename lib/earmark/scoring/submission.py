@@ -47,4 +47,4 @@ def check_submission(path: Path, exam: Exam, tags: Sequence[str]) -> pd.DataFram
         checks["every score between 0 and 1"] = bool(((scores >= 0) & (scores <= 1)).all())
     if failed := [check for check, passed in checks.items() if not passed]:
         raise EarmarkError(f"{path} should have {' and '.join(failed)}")
-    return pd.DataFrame({"result": "passed"}, index=pd.Index(list(checks), name="check"))
+    return pd.DataFrame({"result": "passed"}, index=list(checks))

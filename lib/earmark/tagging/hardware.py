@@ -23,6 +23,10 @@ def best_device() -> torch.device:
     return torch.device("cpu")
 
 
+def device_name() -> str:
+    return "GPU" if best_device().type == "cuda" else "CPU"
+
+
 def training_dtype(device: torch.device) -> torch.dtype:
     """The narrowest type that the device multiplies natively. Weights and scoring stay in float32."""
     if device.type == "cuda":

@@ -24,6 +24,7 @@ class Header(Frozen):
     tags: tuple[str, ...]
     plan: Plan
     folds: tuple[int, ...]
+    layout: str = ""  # of the training data
     validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
 

@@ -42,6 +42,13 @@ def balancing_copies(clips: Sequence[Clip], balance: float) -> list[Example]:
     return copies
 
 
+def examples_with_copies(corpus: Corpus, recipe: Recipe) -> float:
+    """About how many curated examples there are over all folds, known before any audio is read."""
+    totals = Counter(tag for clip in corpus.curated for tag in clip.tags)
+    goal = recipe.balance * max(totals.values(), default=0)
+    return len(corpus.curated) + sum(min(max(0, goal - own), own * len(EFFECTS)) for own in totals.values())
+
+
 def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
     """Copies are made from training clips only, so none of a validation clip is ever trained on."""
     clips = sorted(corpus.clips, key=lambda clip: clip.name)  # the same draws whatever the table's order

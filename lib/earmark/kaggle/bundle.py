@@ -1,0 +1,131 @@
+"""A dataset folder and a kernel folder, ready for the `kaggle` command."""
+
+import io
+import json
+import os
+import re
+import shlex
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import earmark
+from earmark.errors import EarmarkError
+from earmark.files import digest_of, project_folder, write_whole
+from earmark.kaggle.cost import CPU_LIMIT_SECONDS, GPU_LIMIT_SECONDS, seconds_per_clip
+from earmark.kaggle.inputs import TRAINING_FILE
+from earmark.messages import duration
+from earmark.recipes.settings import Plan
+from earmark.tagging.hardware import device_name
+from earmark.tagging.model_file import FILE_NAME, load_model, model_path
+
+COMPETITION_2018, COMPETITION_2019 = "freesound-audio-tagging", "freesound-audio-tagging-2019"
+TEST_CLIPS = {COMPETITION_2018: 9400, COMPETITION_2019: 4481}
+PACKAGE_FILE = "earmark.pyz"  # a zip under another name, since Kaggle unpacks a dataset's .zip files
+UNKNOWN_USER = "your-kaggle-name"
+CPU_SAFETY = 2  # Kaggle's cores may be slower than these
+BUNDLE_FILES = {
+    "dataset": {"dataset-metadata.json", PACKAGE_FILE, FILE_NAME, TRAINING_FILE},
+    "kernel": {"kernel-metadata.json", "submit.ipynb", "train.ipynb"},
+}
+
+
+def submission_bundle(model: Path, folder: Path, user: str | None, competition: str | None, gpu: bool | None) -> str:
+    """The kernel that tags a competition's test set. Gives what to tell the user."""
+    _check_folder(folder)
+    header, weights = load_model(model)
+    competition = competition or (COMPETITION_2018 if header.layout.startswith("2018") else COMPETITION_2019)
+    each, clips = seconds_per_clip(header, weights), TEST_CLIPS.get(competition, TEST_CLIPS[COMPETITION_2019])
+    if gpu is None:
+        gpu = device_name() == "GPU" or CPU_SAFETY * each * clips > CPU_LIMIT_SECONDS
+    limits = f"{duration(CPU_LIMIT_SECONDS)} of CPU or {duration(GPU_LIMIT_SECONDS)} of GPU"
+    estimate = (
+        f"This model takes {each:.2f} s a clip on this {device_name()}: {duration(each * clips)} for {clips:,} clips.\n"
+        f"The 2019 limits are {limits}. The kernel asks for {'a T4 GPU' if gpu else 'no GPU'}.\n"
+    )
+    files = {FILE_NAME: model_path(model).read_bytes()}
+    return estimate + _write(folder, "submit", header.plan.name, files, user, competition, gpu)
+
+
+def training_bundle(
+    plan: Plan, folds: Sequence[int], folder: Path, user: str | None, competition: str | None, gpu: bool | None
+) -> str:
+    """The kernel that trains on Kaggle and leaves a run folder as its output."""
+    _check_folder(folder)
+    competition = competition or (COMPETITION_2018 if plan.name.startswith("agafonov") else COMPETITION_2019)
+    files = {TRAINING_FILE: json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()}
+    return _write(folder, "train", plan.name, files, user, competition, gpu is not False)
+
+
+def _check_folder(folder: Path) -> None:
+    """Everything in these folders gets uploaded, so they may hold nothing but an earlier bundle."""
+    for part, names in BUNDLE_FILES.items():
+        if foreign := [path for path in (folder / part).glob("[!.]*") if path.name not in names]:
+            raise EarmarkError(f"{foreign[0]} would be uploaded too; choose another folder")
+
+
+def _kaggle_user(given: str | None) -> str:
+    config = Path(os.environ.get("KAGGLE_CONFIG_DIR") or Path.home() / ".kaggle") / "kaggle.json"
+    user = given or os.environ.get("KAGGLE_USERNAME")
+    if not user and config.is_file():
+        try:
+            user = json.loads(config.read_bytes()).get("username")
+        except ValueError:
+            raise EarmarkError(f"{config} is not JSON; give your Kaggle name with --user") from None
+    if user and not re.fullmatch(r"[\w.-]+", user):
+        raise EarmarkError(f"{user!r} is not a Kaggle user name")
+    return user or UNKNOWN_USER
+
+
+def _package() -> bytes:
+    """This package and its notebooks as a zip, the same bytes for the same code."""
+    package = Path(earmark.__file__).parent
+    files = {
+        f"earmark/{p.relative_to(package).as_posix()}": p for p in package.rglob("*") if p.suffix in (".py", ".toml")
+    }
+    files |= {f"earmark/notebooks/{path.name}": path for path in project_folder("notebooks").glob("0*.ipynb")}
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, path in sorted(files.items()):
+            archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
+    return content.getvalue()
+
+
+def _write(
+    folder: Path, job: str, name: str, files: Mapping[str, bytes], user: str | None, competition: str, gpu: bool
+) -> str:
+    user, files = _kaggle_user(user), {**files, PACKAGE_FILE: _package()}
+    # Named by content: a new model is a new dataset, so a kernel can never pick up an older version.
+    words = re.sub("[^a-z0-9]+", "-", name.lower())[:26].strip("-")
+    stem = "-".join(filter(None, ["earmark", words, digest_of(*files.values())[:6]]))
+    dataset, kernel = f"{stem}-files", f"{stem}-{job}"
+    metadata = json.loads((project_folder("kernels") / "kernel-metadata.json").read_bytes())
+    metadata |= {"id": f"{user}/{kernel}", "title": kernel.replace("-", " "), "code_file": f"{job}.ipynb"}
+    metadata |= {"dataset_sources": [f"{user}/{dataset}"], "competition_sources": [competition], "enable_gpu": gpu}
+    if not gpu:
+        del metadata["machine_shape"]
+    described = {"id": f"{user}/{dataset}", "title": dataset.replace("-", " "), "licenses": [{"name": "other"}]}
+    notebook = (project_folder("kernels") / f"{job}.ipynb").read_text("utf-8")
+    if not re.fullmatch(r"[\w-]+", competition):
+        raise EarmarkError(f"{competition!r} is not a competition's slug, such as {COMPETITION_2019}")
+    notebook = notebook.replace(COMPETITION_2019, competition).replace("earmark-files", dataset)
+    contents: dict[str, dict[str, bytes | str]] = {
+        "dataset": {**files, "dataset-metadata.json": json.dumps(described, indent=2)},
+        "kernel": {f"{job}.ipynb": notebook, "kernel-metadata.json": json.dumps(metadata, indent=2)},
+    }
+    for part, own in contents.items():
+        for stale in BUNDLE_FILES[part] - own.keys():
+            (folder / part / stale).unlink(missing_ok=True)
+        for file_name, content in own.items():
+            write_whole(folder / part / file_name, content)
+    lines = [
+        f"Wrote {folder / 'dataset'} and {folder / 'kernel'}. To upload and run:",
+        f"  kaggle datasets create -p {shlex.quote(str(folder / 'dataset'))}",
+        f"  kaggle datasets status {user}/{dataset}  # until it says ready",
+        f"  kaggle kernels push -p {shlex.quote(str(folder / 'kernel'))}",
+        f"  kaggle kernels status {user}/{kernel}  # until it is complete",
+        f"  kaggle kernels output {user}/{kernel} -p {shlex.quote(str(folder / 'output'))}",
+    ]
+    if user == UNKNOWN_USER:
+        lines.append("Your Kaggle name is not known: before you upload, run this command again with --user NAME.")
+    return "\n".join(lines)

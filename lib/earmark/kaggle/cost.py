@@ -1,0 +1,28 @@
+"""What a model costs per test clip, measured here, against Kaggle's time limits."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from earmark.tagging.model_file import Header, Weights
+from earmark.tagging.tagger import Tagger
+
+PROBE_SECONDS = (2, 7, 22)  # their mean is the 2019 test set's
+PROBE_RATE = 44100
+CPU_LIMIT_SECONDS, GPU_LIMIT_SECONDS = 4 * 3600, 3600
+
+
+def seconds_per_clip(header: Header, weights: Weights) -> float:
+    """From file to scores. One fold is timed, since the others cost the same."""
+    tagger = Tagger(header, {key: state for key, state in weights.items() if key[1] == header.folds[0]})
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / f"{seconds}.wav" for seconds in PROBE_SECONDS]
+        for path, seconds in zip(paths, PROBE_SECONDS, strict=True):
+            soundfile.write(path, np.random.default_rng(0).uniform(-0.5, 0.5, seconds * PROBE_RATE), PROBE_RATE)
+        tagger.tag(paths[0])  # builds filters and kernels
+        start = time.perf_counter()
+        tagger.tag(paths)
+        return (time.perf_counter() - start) / len(paths) * len(header.folds)

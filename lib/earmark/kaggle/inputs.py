@@ -1,0 +1,75 @@
+"""What both Kaggle kernels do, given the folder where Kaggle mounts their inputs."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+
+import earmark
+from earmark.audio.decode import decode
+from earmark.data.corpus import Corpus
+from earmark.data.layouts import load_corpus
+from earmark.data.testset import SAMPLE, require_exam
+from earmark.errors import EarmarkError, UnreadableAudio
+from earmark.features.cache import Cache
+from earmark.files import require_space
+from earmark.recipes.settings import Plan
+from earmark.training.split import examples_with_copies
+
+TRAINING_FILE = "training.json"
+SAMPLED_CLIPS = 100
+CACHE_MARGIN = 1.2
+
+
+def find_competition(input_root: Path, slug: str) -> Path:
+    """The folder with a sample submission: `<slug>`, `competitions/<slug>` or `datasets/<owner>/<slug>`.
+
+    If several are mounted, it is the one called `slug`.
+    """
+    found = [sample.parent for depth in range(5) for sample in sorted(input_root.glob("*/" * depth + SAMPLE))]
+    named = [folder for folder in found if slug in folder.relative_to(input_root).parts]
+    if not (named or len(found) == 1):
+        seen = ", ".join(map(str, found)) or "none"
+        raise EarmarkError(f"attach the competition {slug}; folders with {SAMPLE} under {input_root}: {seen}")
+    return (named or found)[0]
+
+
+def submit(dataset: Path, competition: Path, output_dir: Path) -> list[str]:
+    """Write `submission.csv`. Gives notes for the reader."""
+    from earmark.tagging.submit import write_submission
+    from earmark.tagging.tagger import Tagger
+
+    exam = require_exam(competition)
+    notes = write_submission(Tagger.load(dataset), exam, output_dir / "submission.csv")
+    return [*notes, f"Wrote {len(exam.clips):,} rows to {output_dir / 'submission.csv'}"]
+
+
+def cache_bytes(corpus: Corpus, plan: Plan) -> float:
+    """The cache's size with a margin, from the lengths of an even sample of the clips."""
+    seconds = []
+    for clip in corpus.clips[:: max(1, len(corpus.clips) // SAMPLED_CLIPS)]:
+        try:
+            seconds.append(decode(clip.source).seconds)
+        except UnreadableAudio:
+            seconds.append(0)
+    total = 0.0
+    for feature in plan.features:
+        curated = max(examples_with_copies(corpus, recipe) for recipe in plan.recipes if recipe.feature == feature)
+        total += (curated + len(corpus.noisy)) * feature.stored_bytes(float(np.mean(seconds)))
+    return CACHE_MARGIN * total
+
+
+def train(dataset: Path, competition: Path, output_dir: Path, cache: Path) -> str:
+    """Train the dataset's plan into `output_dir/run`. Gives the summary."""
+    from earmark.pipeline.results import summary
+    from earmark.pipeline.train import train_plan
+
+    # The notebooks run in kernels of their own, which must find this package and this cache.
+    os.environ["EARMARK_CACHE"] = str(cache)
+    paths = [str(Path(earmark.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    wanted = json.loads((dataset / TRAINING_FILE).read_bytes())
+    plan = Plan.model_validate(wanted["plan"])
+    require_space(Cache().root, cache_bytes(load_corpus(competition), plan), "the feature cache")
+    return summary(train_plan(competition, output_dir / "run", plan, wanted["folds"]))
