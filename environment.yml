@@ -25,11 +25,17 @@ dependencies:
   - threadpoolctl
   - filelock
   - platformdirs
+  - pooch
+  - requests
+  - beautifulsoup4
   - jupyterlab
   - ipykernel
   - papermill>=2.6
   - nbconvert
   - pytest
   - hypothesis
+  - hatchling
   - sox
   - pip
+  - pip:
+      - -e .

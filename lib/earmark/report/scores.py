@@ -80,6 +80,7 @@ def plot_contributions(ensemble: Ensemble) -> Figure | None:
     added.set(title="What each member adds", xlabel="lwlrap with it, less lwlrap without", ylim=alone.get_ylim())
     added.locator_params(axis="x", nbins=5)
     added.set_yticks(range(len(rest)), list(rest))
+    added.set_ylabel("member")
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from helpers import REPOSITORY, run_earmark
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests away from the user's feature cache and Kaggle account."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EARMARK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("KAGGLE_CONFIG_DIR", str(tmp_path_factory.mktemp("kaggle")))
+        for name in ("KAGGLE_USERNAME", "KAGGLE_KEY", "KAGGLE_API_TOKEN"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("EARMARK_TEST_DATA"):
+        pytest.skip("EARMARK_TEST_DATA is not set, so there is no real audio")
+    return Path(os.environ["EARMARK_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_clips(real_data):
+    return sorted((real_data / "esc10/audio").iterdir()) + sorted((real_data / "fsd-clips/audio").iterdir())
+
+
+@pytest.fixture(scope="session")
+def wheel_environment(tmp_path_factory):
+    """Environment variables under which `earmark` comes from a freshly built wheel, not from the checkout."""
+    target = tmp_path_factory.mktemp("wheel")
+    pip = [sys.executable, "-m", "pip", "-q"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", target, REPOSITORY], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--target", target / "site", *target.glob("*.whl")], check=True)
+    return {"PYTHONPATH": str(target / "site")}
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, wheel_environment):
+    """`earmark demo`, run once from the wheel: its folder and what it printed."""
+    home = tmp_path_factory.mktemp("demo")
+    result = run_earmark("demo", cwd=home, env=wheel_environment)
+    assert result.returncode == 0, result.stderr
+    return home / "runs/demo", result

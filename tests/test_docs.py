@@ -1,0 +1,74 @@
+"""The manual's examples, run as they are printed."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from fastai.callback.core import Callback
+
+from earmark import networks
+from earmark.data.layouts import load_corpus
+from earmark.features import transforms
+from earmark.features.dataset import prepare
+from earmark.recipes.catalog import SETTINGS, Catalog
+from earmark.training.learner import make_learner
+from helpers import REPOSITORY, code_blocks, read_csv, run_command, write_tones
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def run_block(index, folder):
+    (folder / "notebooks").symlink_to(REPOSITORY / "notebooks")
+    result = run_command("bash", "-ec", code_blocks("docs/notebooks.md", "bash")[index], cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.slow
+def test_the_papermill_batch(tmp_path):
+    run_block(0, tmp_path)
+    metrics = json.loads((tmp_path / "runs/batch/metrics.json").read_text())
+    assert list(metrics["members"]) == ["demo-avg", "demo-cnn1"] and metrics["test"]["all"]["lwlrap"] > 0.7
+    assert len(read_csv(tmp_path / "runs/batch/submission.csv")) == 120
+
+
+@pytest.mark.slow
+def test_the_papermill_sweep(tmp_path):
+    assert len(re.findall(r"mixup \S+, swa \w+: all: lwlrap 0\.\d+", run_block(1, tmp_path))) == 4
+    runs = list((tmp_path / "runs").glob("sweep-*"))
+    recipes = [json.loads((run / "run.json").read_text())["plan"]["recipes"][0] for run in runs]
+    assert {(r["mixup"], r["swa"]) for r in recipes} == {(0, True), (0, False), (0.3, True), (0.3, False)}
+    assert len({(run / "jobs/demo-avg/fold-1/oof.csv").read_text() for run in runs}) == 4
+
+
+def test_a_recipe_a_feature_a_network_and_a_callback_of_ones_own(tmp_path, monkeypatch):
+    (recipes,) = code_blocks("docs/extending.md", "toml")
+    (tmp_path / "mine.toml").write_text(recipes + '[features.root]\nbase = "mel64"\ntransform = "root_mel"\n')
+    catalog = Catalog(tmp_path / "mine.toml")
+    assert [recipe.feature.bins for recipe in catalog.plan("both-years").recipes] == [64, 64]
+    feature, network, callback = code_blocks("docs/extending.md", "python")
+    monkeypatch.setitem(transforms.TRANSFORMS, "root_mel", None)  # so that both tables are restored afterwards
+    monkeypatch.setitem(networks.NETWORKS, "tiny", None)
+    exec(feature, dict(vars(transforms)))
+    exec(network, dict(vars(networks)))
+    recipe = catalog.recipe("quick", feature="root", network="tiny")
+    learn = make_learner(prepare(load_corpus(write_tones(tmp_path / "data")), [recipe.feature]), recipe, 1)
+    exec(callback, {"learn": learn, "Callback": Callback})
+    masked = []
+    learn.model.register_forward_pre_hook(lambda _, inputs: masked.append(int((inputs[0] == 0).all(3).all(0).sum())))
+    learn.fit(2)
+    assert masked == [8, 8, 8, 0] * 2 and np.isfinite(learn.history.table().train_loss).all()
+
+
+def test_every_setting_is_documented():
+    page = (REPOSITORY / "docs/commands.md").read_text()
+    assert [setting for setting in SETTINGS if f"`{setting}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_source_paths_exist(page):
+    text = page.read_text("utf-8")
+    targets = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    targets += [REPOSITORY / "lib/earmark" / path for path in re.findall(r"`((?!benchmarks)\w+/\w+\.py)`", text)]
+    assert [target for target in targets if not target.exists()] == []

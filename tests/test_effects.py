@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from earmark.audio.decode import Sound
+from earmark.audio.effects import EFFECTS
+from helpers import RATE, tone
+
+
+def test_the_amounts_are_those_of_salamon_and_bello():
+    assert [e.amount for e in EFFECTS if e.kind == "stretch"] == [0.81, 0.93, 1.07, 1.23]
+    assert sorted(e.amount for e in EFFECTS if e.kind == "shift") == [-3.5, -2.5, -2, -1, 1, 2, 2.5, 3.5]
+
+
+@pytest.mark.parametrize("effect", EFFECTS, ids=str)
+def test_stretch_changes_only_the_length_and_shift_only_the_pitch(effect):
+    samples, rate = effect(Sound(tone(440, 2), RATE))
+    hertz = np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+    expected = (2 / effect.amount, 440) if effect.kind == "stretch" else (2, 440 * 2 ** (effect.amount / 12))
+    assert (len(samples) / rate, hertz) == pytest.approx(expected, rel=0.003)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("effect", [EFFECTS[0], EFFECTS[-1]], ids=str)
+def test_one_sample_survives(effect):
+    assert np.isfinite(effect(Sound(np.ones(1, np.float32), RATE)).samples).all()
