@@ -52,7 +52,7 @@ def test_a_recipe_a_feature_a_network_and_a_callback_of_ones_own(tmp_path, monke
     monkeypatch.setitem(networks.NETWORKS, "tiny", None)
     exec(feature, dict(vars(transforms)))
     exec(network, dict(vars(networks)))
-    recipe = catalog.recipe("quick", feature="root", network="tiny")
+    recipe = catalog.recipe("quick", feature="root", network="tiny", epochs=2)
     learn = make_learner(prepare(load_corpus(write_tones(tmp_path / "data")), [recipe.feature]), recipe, 1)
     exec(callback, {"learn": learn, "Callback": Callback})
     masked = []

@@ -87,6 +87,7 @@ def test_odd_clips_give_finite_features(samples):
     for feature in Catalog().papers().features:
         values = extractor.stored(feature)
         assert len(values) and values.shape[1] == feature.bins and np.isfinite(values).all()
+        assert values.any() == (np.ptp(samples) > 0)
 
 
 def test_four_mel_features_share_two_stfts(monkeypatch):

@@ -36,6 +36,11 @@ def test_own_folds_are_kept_but_identical_audio_is_brought_together():
     assert [c.fold for c in assign_folds(clips)] == [1, 5, 1, 5]
 
 
+def test_a_noisy_clip_sits_out_its_groups_fold_whatever_its_own_fold_says():
+    clips = [clip(0, "a", fold=1, group="g"), clip(1, "a", fold=2), clip(2, "a", fold=-1, group="g", noisy=True)]
+    assert [c.fold for c in assign_folds(clips)] == [1, 2, 1]
+
+
 @given(
     st.lists(st.tuples(st.sampled_from(["a", "b", "ab", "c"]), st.integers(0, 40), st.integers(0, 60), st.booleans()))
 )

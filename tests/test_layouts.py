@@ -3,6 +3,7 @@ import zipfile
 
 import pytest
 
+from earmark.data.demo import generate_competition
 from earmark.data.layouts import load_corpus
 from earmark.data.testset import load_exam
 from earmark.errors import EarmarkError
@@ -109,8 +110,21 @@ def test_mostly_unreadable_data_is_an_error(tmp_path):
         prepare(load_corpus(tmp_path))
 
 
+def test_a_namesake_never_stands_in_for_a_missing_file(tmp_path):
+    (write_tones(tmp_path) / "rejected").mkdir()
+    (tmp_path / "audio/0-0.wav").rename(tmp_path / "rejected/0-0.wav")
+    assert load_corpus(tmp_path).skipped == {"0-0.wav": "the file is missing"}
+
+
+def test_the_demo_never_writes_into_someones_data(tmp_path):
+    (tmp_path / "train_curated.csv").write_text("mine")
+    with pytest.raises(EarmarkError, match="holds other files"):
+        generate_competition(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_train_and_test_folders_are_not_taken_for_tags(tmp_path):
-    for name in ("train/a.wav", "test/b.wav"):
+    for name in ("Train/dog/a.wav", "val/dog/a.wav", "test/b.wav"):
         write_audio(tmp_path / name, tone(440, 0.1))
     (tmp_path / "meta.csv").write_text("fname,labels\n")
     with pytest.raises(EarmarkError, match=r"if meta\.csv holds the labels"):

@@ -97,6 +97,7 @@ def test_a_failed_job_is_named_in_one_line_and_leaves_its_notebook(tmp_path):
         ("score gone.csv data/labels.csv", "gone.csv: No such file"),
         ("blend data -o run", "data is not a run"),
         ("kernel -o run", "give either a run"),
+        ("kernel --train mel-avg --fold 5 -o run", "no fold 5"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, command, message):

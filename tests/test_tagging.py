@@ -91,6 +91,14 @@ def test_a_submission_keeps_the_samples_order_and_gives_bad_clips_neutral_rows(t
         check_submission(tmp_path / "out.csv", exam, tagger.tags)
 
 
+def test_a_samples_own_header_is_kept(tagger, tmp_path):
+    write_audio(tmp_path / "test/a.wav", tone(300))
+    (tmp_path / "sample_submission.csv").write_text("Label,filename\nx y z,a.wav\n")
+    write_submission(tagger, load_exam(tmp_path), tmp_path / "out.csv")
+    ranked = " ".join(tagger.tag(tmp_path / "test").iloc[0].nlargest(3).index)
+    assert (tmp_path / "out.csv").read_text() == f"Label,filename\n{ranked},a.wav\n"
+
+
 def test_tags_that_the_submission_cannot_hold_are_refused(tagger, tmp_path, monkeypatch):
     with pytest.raises(EarmarkError, match="no column for =1"):
         write_submission(tagger, competition(tmp_path, {"None": 0, "Bark": 0}), tmp_path / "out.csv")

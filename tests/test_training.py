@@ -2,6 +2,7 @@
 
 from collections import Counter
 from copy import deepcopy
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -141,3 +142,30 @@ def test_no_clip_is_dropped_and_no_batch_has_one_clip(data, batch_size, sizes):
 def test_a_nan_loss_is_an_error(data):
     with pytest.raises(EarmarkError, match="NaN in epoch 1"):
         fitted(data, epochs=2, learning_rate=1e30)
+
+
+def test_an_interrupt_leaves_no_autocast_and_the_learner_cannot_be_fitted_again(data):
+    recipe = Catalog().recipe("demo-avg", epochs=2)
+    learn = make_learner(prepare(load_corpus(data), [recipe.feature]), recipe, 1)
+    hook = learn.model[3].register_forward_hook(Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        learn.fit(2)
+    hook.remove()
+    assert not torch.is_autocast_enabled(learn.dls.device.type)
+    with pytest.raises(EarmarkError, match="make a new one"):
+        learn.fit(2)
+
+
+@pytest.mark.filterwarnings("ignore:.*GradScaler")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_each_precision_trains_in_its_type_and_scores_in_float32(data, monkeypatch, dtype):
+    for module in ("tagging.hardware", "training.learner"):
+        monkeypatch.setattr(f"earmark.{module}.training_dtype", lambda device: dtype)
+    recipe, seen = Catalog().recipe("demo-cnn1", epochs=1), []
+    learn = make_learner(prepare(load_corpus(data), [recipe.feature]), recipe, 1)
+    learn.model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(32 * 96, 3))
+    learn.model[1].register_forward_hook(lambda layer, inputs, output: seen.append(output.dtype))
+    before = learn.model[1].weight.clone()
+    learn.fit(1)
+    score_validation(learn)
+    assert (seen[0], seen[-1]) == (dtype, torch.float32) and not before.equal(learn.model[1].weight.cpu())

@@ -2,8 +2,6 @@
 
 import io
 import math
-import zipfile
-import zlib
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -31,8 +29,8 @@ def decode(source: Source) -> Sound:
     try:
         with source.open() as file:
             channels, rate = _with_libsndfile(file) or _with_ffmpeg(file)
-    except (OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise UnreadableAudio(getattr(error, "strerror", None) or str(error)) from None
+    except OSError as error:
+        raise UnreadableAudio(error.strerror or str(error)) from None
     if rate not in RATES:
         raise UnreadableAudio(f"its sample rate of {rate:,} Hz is outside {RATES[0]:,} to {RATES[-1]:,}")
     if not np.isfinite(channels).all():
@@ -47,7 +45,7 @@ def _with_libsndfile(file: BinaryIO) -> tuple[np.ndarray, int] | None:
         with soundfile.SoundFile(file) as audio:
             while len(block := audio.read(BLOCK_FRAMES, dtype="float32", always_2d=True)):
                 blocks.append(block)
-    except soundfile.SoundFileError:
+    except (soundfile.SoundFileError, TypeError):  # the second is for a name that ends in .raw
         return None
     return (np.concatenate(blocks), audio.samplerate) if blocks else None
 

@@ -1,8 +1,11 @@
 """Where a file's bytes are: on disk, or inside a zip."""
 
+import errno
 import functools
 import io
+import threading
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -10,8 +13,8 @@ from typing import BinaryIO
 from earmark.errors import EarmarkError
 
 
-@functools.lru_cache(maxsize=16)
-def _opened_zip(path: Path, changed: int) -> zipfile.ZipFile:
+@functools.lru_cache(maxsize=128)
+def _opened_zip(path: Path, changed: int, thread: int) -> zipfile.ZipFile:
     if path.with_suffix(".z01").exists():
         raise EarmarkError(f"{path} is one part of a split zip; unpack it with 7z, or join it with `zip -s 0`")
     try:
@@ -21,8 +24,11 @@ def _opened_zip(path: Path, changed: int) -> zipfile.ZipFile:
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
-    """Kept open, since reading a zip's directory for every clip would take quadratic time."""
-    return _opened_zip(path, path.stat().st_ctime_ns)
+    """Kept open, since reading a zip's directory for every clip would take quadratic time.
+
+    Each thread gets its own: some releases of Python 3.12 and 3.13 misread a zip that threads share.
+    """
+    return _opened_zip(path, path.stat().st_ctime_ns, threading.get_ident())
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,12 @@ class Source:
         return str(self.path / self.member if self.member else self.path)
 
     def open(self) -> BinaryIO:
-        return io.BytesIO(open_zip(self.path).read(self.member)) if self.member else self.path.open("rb")
+        if not self.member:
+            return self.path.open("rb")
+        try:
+            return io.BytesIO(open_zip(self.path).read(self.member))
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # damaged, encrypted or Deflate64
+            raise OSError(errno.EIO, f"it cannot be unzipped: {error}", str(self)) from None
 
     def stamp(self) -> str:
         """Text that changes whenever the bytes may have, found without reading them."""

@@ -10,6 +10,7 @@ import soundfile
 from numpy.random import Generator
 
 from earmark.data.tables import write_table
+from earmark.errors import EarmarkError
 from earmark.files import write_whole
 
 RATE = 16000
@@ -62,8 +63,12 @@ def _clip(tags: list[str], hiss: float, rng: Generator) -> bytes:
 def generate_competition(root: Path) -> Path:
     """Write the competition, the same every time, unless it is there. `test_post_competition.csv` has the answers."""
     sample = root / "sample_submission.csv"
+    marker = root / "generated-by-earmark.txt"
+    if not marker.exists() and root.exists() and any(root.iterdir()):
+        raise EarmarkError(f"the demo would write its data into {root}, which holds other files; choose another folder")
     if sample.exists():
         return root
+    write_whole(marker, "Synthetic sounds, made by `earmark demo`.\n")
     rng, names = np.random.default_rng(2019), list(SOUNDS)
     for part, size in SIZES.items():
         labels = {}

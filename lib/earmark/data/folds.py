@@ -85,7 +85,7 @@ def _own_folds(clips: Sequence[Clip]) -> list[int | None]:
         if len(homes) > 1:
             split.append(clips[family[0]].group)
         for index in family:
-            if homes and folds[index] is None:
+            if homes and clips[index].noisy:
                 folds[index] = homes[0]
     if split:
         say(f"The table's own folds are kept, but they split {counted(len(split), 'group')}: {some(split)}")

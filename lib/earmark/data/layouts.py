@@ -1,5 +1,6 @@
 """The layouts that training data comes in, each read into a `Corpus`."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from earmark.data.corpus import Clip, Corpus
 from earmark.data.folder import DataFolder
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
+from earmark.data.testset import TEST_PLACES
 from earmark.errors import EarmarkError
+from earmark.messages import some
 
 
 class LabelledSet(NamedTuple):
@@ -46,6 +49,7 @@ FAULTY_2019_CLIPS = {
     "1d44b0bd.wav": "the organisers list it as without signal",
 }
 NO_TAG_FOLDER = "_background"
+SPLIT_FOLDER = r"(fsdkaggle\d+\.)?(audio_?)?(|train.*|test.*|val|valid.*|dev|eval.*|fold_?\d+)"
 MISSING = "the file is missing"
 
 
@@ -73,7 +77,7 @@ def _from_tables(folder: DataFolder, layout: str) -> Corpus:
         if labelled.noisy and not audio:  # the noisy set is a large download that many leave out
             skipped |= dict.fromkeys(labels.index, "the noisy set's audio is not there")
             continue
-        index = NameIndex(audio)
+        index = NameIndex(audio if labelled.places else _likely_training_audio(audio))
         found = {name: _locate(name, audio, index) for name in labels.index}
         missing = [name for name, source in found.items() if source is None]
         if 2 * len(missing) > len(labels):
@@ -86,6 +90,13 @@ def _from_tables(folder: DataFolder, layout: str) -> Corpus:
             if (source := found[name])
         ]
     return Corpus(folder.root, layout, clips, skipped)
+
+
+def _likely_training_audio(audio: dict[str, Source]) -> list[str]:
+    """Where to look for a loosely given name. A namesake in `test/` or `rejected/` must not stand in for a lost file."""
+    if any(name.startswith("audio/") for name in audio):
+        return [name for name in audio if name.startswith("audio/") or "/" not in name]
+    return [name for name in audio if name.partition("/")[0] not in TEST_PLACES]
 
 
 def _locate(name: str, audio: dict[str, Source], index: NameIndex) -> Source | None:
@@ -101,9 +112,9 @@ def _from_tag_folders(folder: DataFolder) -> Corpus:
         else:
             skipped[name] = "it is in no tag's folder"
     corpus = Corpus(folder.root, "folder per tag", clips, skipped)
-    # A stray table at the top means that the folders are likely splits or sets, not tags.
     tables = [name for name in folder.files if "/" not in name and name.lower().endswith(".csv")]
-    if len(corpus.tags) < 2 or {"audio", "train", "test", "audio_train", "train_curated"} >= set(corpus.tags):
+    if len(corpus.tags) < 2 or all(re.fullmatch(SPLIT_FOLDER, tag.lower()) for tag in corpus.tags):
         hint = f"; if {tables[0]} holds the labels, call it labels.csv" if tables else ""
-        raise EarmarkError(f"{folder.root} has no labels.csv, competition tables or two folders of tagged audio{hint}")
+        hint += f"; its folders of audio are {some(corpus.tags)}" if corpus.tags else ""
+        raise EarmarkError(f"{folder.root} has no labels.csv, competition tables or folder for each of two tags{hint}")
     return corpus

@@ -68,10 +68,11 @@ class NameIndex:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = set(names)
-        self._by_stem: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
+        self._by_stem: dict[tuple[str | None, str], list[tuple[str, list[str]]]] = defaultdict(list)
         for name in sorted(self.names):
-            parts = _loosely(name)
-            self._by_stem[self._stem(parts[-1])].append((name, parts))
+            *folders, last = parts = _loosely(name)
+            for parent in (None, "".join(folders[-1:])):  # None: under any parent
+                self._by_stem[parent, self._stem(last)].append((name, parts))
 
     @staticmethod
     def _stem(last: str) -> str:
@@ -83,7 +84,8 @@ class NameIndex:
         *folders, last = _loosely(name)
         matches = [
             known
-            for known, (*known_folders, known_last) in self._by_stem.get(self._stem(last), [])
+            for parent in ({folders[-1], ""} if folders else {None})
+            for known, (*known_folders, known_last) in self._by_stem.get((parent, self._stem(last)), [])
             if all(ours == theirs for ours, theirs in zip(folders[::-1], known_folders[::-1], strict=False))
             and (last == known_last or not (is_audio(last) and is_audio(known_last)))
         ]

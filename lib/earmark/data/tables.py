@@ -19,7 +19,7 @@ NAME_COLUMNS = ("fname", "filename", "file_name", "file")
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
 INPUT_TABLE = r"labels|sample_submission|train(_curated|_noisy)?|.*_post_competition.*"
-FORMULA = r"'*[=+@-]"
+FORMULA = r"'*([=@]|[+-].*[^\w ./-])"  # -0DLPzsiXXE.wav can run nothing, and is left for joins to find
 
 
 def plain_heading(cell: str) -> str:
@@ -52,7 +52,10 @@ def _find_header(text: str, source: Source) -> tuple[str, int, list[str]]:
 
 
 def read_table(source: Source) -> pd.DataFrame:
-    """Every cell as text, indexed by line number. The column of file names comes first and is called `fname`."""
+    """Every cell as text, indexed by line number. The column of file names comes first and is called `fname`.
+
+    `attrs` keeps that column's own heading as `names`, and the `header` as it was written.
+    """
     with source.open() as file:
         text = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     try:
@@ -73,7 +76,9 @@ def read_table(source: Source) -> pd.DataFrame:
     table = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
     names = next(h for wanted in NAME_COLUMNS for h in header if plain_heading(h) == wanted)
     table = table[[names, *(heading for heading in header if heading and heading != names)]]
-    return table.set_axis(["fname", *table.columns[1:]], axis=1)
+    table = table.set_axis(["fname", *table.columns[1:]], axis=1)
+    table.attrs = {"names": names, "header": [heading for heading in header if heading]}
+    return table
 
 
 def as_text(cell: str) -> str:
@@ -99,3 +104,9 @@ def write_table(table: pd.DataFrame, path: Path, for_spreadsheets: bool = False)
         table = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
         table = table.rename(index=as_text, columns=as_text)
     write_whole(path, table.to_csv(index_label="fname", lineterminator="\n"))
+
+
+def read_written(path: Path) -> pd.DataFrame:
+    """A table that earmark wrote, exactly: all text, indexed by its first column."""
+    rows = pd.read_csv(path, header=None, dtype=str, keep_default_na=False).to_numpy()
+    return pd.DataFrame(rows[1:, 1:], index=rows[1:, 0], columns=rows[0, 1:]).rename_axis(columns=rows[0, 0])

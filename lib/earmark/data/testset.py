@@ -11,7 +11,7 @@ from earmark.errors import EarmarkError
 
 SAMPLE = "sample_submission.csv"
 TRUTH_TABLES = ("test_post_competition.csv", "test_post_competition_scoring_clips.csv")
-PLACES = ("test", "audio_test", "FSDKaggle2019.audio_test", "FSDKaggle2018.audio_test")
+TEST_PLACES = ("test", "audio_test", "FSDKaggle2019.audio_test", "FSDKaggle2018.audio_test")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Exam:
     top_three: bool  # 2018: `fname,label` with three tags. 2019: a column per tag
     columns: list[str] | None  # the sample's tags, in its order
     truth: Source | None
+    name_heading: str = "fname"
+    header: list[str] | None = None  # the sample's, as it is written
 
 
 def load_exam(root: Path) -> Exam | None:
@@ -31,7 +33,7 @@ def load_exam(root: Path) -> Exam | None:
     """
     folder = DataFolder(root)
     sample, truth = folder.table(SAMPLE), folder.table(*TRUTH_TABLES)
-    if (rows := sample or truth) is None or not (audio := folder.audio(*PLACES)):
+    if (rows := sample or truth) is None or not (audio := folder.audio(*TEST_PLACES)):
         return None
     table, index = read_table(rows), NameIndex(audio)
     if table.fname.duplicated().any():
@@ -40,7 +42,10 @@ def load_exam(root: Path) -> Exam | None:
     if 2 * sum(source is not None for source in clips.values()) < max(1, len(clips)):
         raise EarmarkError(f"most of the {len(clips)} clips in {rows} are not among the test audio")
     top_three = "label" in map(plain_heading, table.columns) and (sample is None or len(table.columns) == 2)
-    return Exam(clips, top_three, list(table.columns[1:]) if sample and not top_three else None, truth)
+    if sample is None:
+        return Exam(clips, top_three, None, truth)
+    columns = None if top_three else list(table.columns[1:])
+    return Exam(clips, top_three, columns, truth, table.attrs["names"], table.attrs["header"])
 
 
 def require_exam(data: Path) -> Exam:

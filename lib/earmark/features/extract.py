@@ -1,5 +1,6 @@
 """One decoded clip to any number of features, doing each shared step once."""
 
+import functools
 from os import PathLike
 from pathlib import Path
 
@@ -49,11 +50,19 @@ class Extractor:
     def values(self, feature: Feature, effect: Effect | None = None) -> np.ndarray:
         """(frames, bins) in float32, standardised and unpadded."""
         transform = choose("transform", feature.transform, TRANSFORMS)
-        return standardise(transform(self._signal(feature, effect), feature))
+        values = transform(self._signal(feature, effect), feature)
+        # Of a constant clip, standardising would blow up the filters' own shapes.
+        return standardise(values) if np.ptp(self.sound.samples) else np.zeros_like(values)
 
     def stored(self, feature: Feature, effect: Effect | None = None) -> np.ndarray:
         """The same in float16: what the cache holds, and so what every network hears, in training or tagging."""
         return self.values(feature, effect).astype(np.float16)
+
+
+@functools.cache
+def check_feature(feature: Feature) -> None:
+    """Try the feature on a moment of noise, so that a bad setting shows before long work."""
+    Extractor(Sound(np.random.default_rng(0).random(feature.hop, np.float32), feature.rate)).values(feature)
 
 
 def extract(path: str | PathLike[str], feature: str | Feature = "mel_n", trim: bool = True) -> np.ndarray:

@@ -6,15 +6,18 @@ import os
 import re
 import shlex
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import earmark
+from earmark.data.folds import FOLDS
 from earmark.errors import EarmarkError
 from earmark.files import digest_of, project_folder, write_whole
-from earmark.kaggle.cost import CPU_LIMIT_SECONDS, GPU_LIMIT_SECONDS, seconds_per_clip
+from earmark.kaggle.cost import seconds_per_clip
 from earmark.kaggle.inputs import TRAINING_FILE
-from earmark.messages import duration
+from earmark.messages import counted, duration
+from earmark.pipeline.estimate import Stopwatch
+from earmark.pipeline.run import check_fold
 from earmark.recipes.settings import Plan
 from earmark.tagging.hardware import device_name
 from earmark.tagging.model_file import FILE_NAME, load_model, model_path
@@ -23,44 +26,57 @@ COMPETITION_2018, COMPETITION_2019 = "freesound-audio-tagging", "freesound-audio
 TEST_CLIPS = {COMPETITION_2018: 9400, COMPETITION_2019: 4481}
 PACKAGE_FILE = "earmark.pyz"  # a zip under another name, since Kaggle unpacks a dataset's .zip files
 UNKNOWN_USER = "your-kaggle-name"
+CPU_LIMIT_SECONDS = 4 * 3600
 CPU_SAFETY = 2  # Kaggle's cores may be slower than these
-BUNDLE_FILES = {
-    "dataset": {"dataset-metadata.json", PACKAGE_FILE, FILE_NAME, TRAINING_FILE},
-    "kernel": {"kernel-metadata.json", "submit.ipynb", "train.ipynb"},
-}
+PAYLOADS = {"submit": FILE_NAME, "train": TRAINING_FILE}
 
 
 def submission_bundle(model: Path, folder: Path, user: str | None, competition: str | None, gpu: bool | None) -> str:
     """The kernel that tags a competition's test set. Gives what to tell the user."""
-    _check_folder(folder)
+    _check_folder(folder, "submit")
     header, weights = load_model(model)
+    notes = []
+    if not (competition or header.layout.endswith("competition")):
+        notes.append("This model was not trained on either competition: name the one that it fits with --competition.")
     competition = competition or (COMPETITION_2018 if header.layout.startswith("2018") else COMPETITION_2019)
     each, clips = seconds_per_clip(header, weights), TEST_CLIPS.get(competition, TEST_CLIPS[COMPETITION_2019])
-    if gpu is None:
-        gpu = device_name() == "GPU" or CPU_SAFETY * each * clips > CPU_LIMIT_SECONDS
-    limits = f"{duration(CPU_LIMIT_SECONDS)} of CPU or {duration(GPU_LIMIT_SECONDS)} of GPU"
-    estimate = (
-        f"This model takes {each:.2f} s a clip on this {device_name()}: {duration(each * clips)} for {clips:,} clips.\n"
-        f"The 2019 limits are {limits}. The kernel asks for {'a T4 GPU' if gpu else 'no GPU'}.\n"
-    )
-    files = {FILE_NAME: model_path(model).read_bytes()}
-    return estimate + _write(folder, "submit", header.plan.name, files, user, competition, gpu)
+    fits_cpu = device_name() == "CPU" and CPU_SAFETY * each * clips < CPU_LIMIT_SECONDS
+    gpu = not fits_cpu if gpu is None else gpu
+    notes += [
+        f"This model takes {each:.2f} s a clip on this {device_name()}: {duration(each * clips)} for {clips:,} clips.",
+        f"The 2019 limits are 4 h of CPU or 1 h of GPU. The kernel asks for {'a T4 GPU' if gpu else 'no GPU'}.",
+    ]
+    if not (gpu or fits_cpu):
+        notes.append("Without a GPU it may run out of time.")
+    payload = model_path(model).read_bytes()
+    return "\n".join([*notes, _write(folder, "submit", header.plan.name, payload, user, competition, gpu)])
 
 
 def training_bundle(
     plan: Plan, folds: Sequence[int], folder: Path, user: str | None, competition: str | None, gpu: bool | None
 ) -> str:
     """The kernel that trains on Kaggle and leaves a run folder as its output."""
-    _check_folder(folder)
+    _check_folder(folder, "train")
     competition = competition or (COMPETITION_2018 if plan.name.startswith("agafonov") else COMPETITION_2019)
-    files = {TRAINING_FILE: json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()}
-    return _write(folder, "train", plan.name, files, user, competition, gpu is not False)
+    for fold in folds if competition in TEST_CLIPS else []:
+        check_fold(fold, list(range(1, FOLDS + 1)))
+    watch = Stopwatch(tags=2)
+    for recipe in plan.recipes:
+        watch.speed(recipe)  # a recipe that cannot run should fail here, not on Kaggle
+    jobs, epochs = len(plan.recipes) * (len(set(folds)) or FOLDS), max(recipe.epochs for recipe in plan.recipes)
+    note = (
+        f"The kernel trains {counted(jobs, 'job')} of {counted(epochs, 'epoch')}, all within one Kaggle session. "
+        "Time a small one first, with --fold 1 --set epochs=2."
+    )
+    payload = json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()
+    return "\n".join([note, _write(folder, "train", plan.name, payload, user, competition, gpu is not False)])
 
 
-def _check_folder(folder: Path) -> None:
-    """Everything in these folders gets uploaded, so they may hold nothing but an earlier bundle."""
-    for part, names in BUNDLE_FILES.items():
-        if foreign := [path for path in (folder / part).glob("[!.]*") if path.name not in names]:
+def _check_folder(folder: Path, job: str) -> None:
+    """Everything in these folders gets uploaded, so they may hold nothing but an earlier bundle of the same kind."""
+    own = {"dataset-metadata.json", PACKAGE_FILE, PAYLOADS[job], "kernel-metadata.json", f"{job}.ipynb"}
+    for part in ("dataset", "kernel"):
+        if foreign := [path for path in (folder / part).glob("[!.]*") if path.name not in own]:
             raise EarmarkError(f"{foreign[0]} would be uploaded too; choose another folder")
 
 
@@ -91,10 +107,8 @@ def _package() -> bytes:
     return content.getvalue()
 
 
-def _write(
-    folder: Path, job: str, name: str, files: Mapping[str, bytes], user: str | None, competition: str, gpu: bool
-) -> str:
-    user, files = _kaggle_user(user), {**files, PACKAGE_FILE: _package()}
+def _write(folder: Path, job: str, name: str, payload: bytes, user: str | None, competition: str, gpu: bool) -> str:
+    user, files = _kaggle_user(user), {PAYLOADS[job]: payload, PACKAGE_FILE: _package()}
     # Named by content: a new model is a new dataset, so a kernel can never pick up an older version.
     words = re.sub("[^a-z0-9]+", "-", name.lower())[:26].strip("-")
     stem = "-".join(filter(None, ["earmark", words, digest_of(*files.values())[:6]]))
@@ -114,12 +128,10 @@ def _write(
         "kernel": {f"{job}.ipynb": notebook, "kernel-metadata.json": json.dumps(metadata, indent=2)},
     }
     for part, own in contents.items():
-        for stale in BUNDLE_FILES[part] - own.keys():
-            (folder / part / stale).unlink(missing_ok=True)
         for file_name, content in own.items():
             write_whole(folder / part / file_name, content)
     lines = [
-        f"Wrote {folder / 'dataset'} and {folder / 'kernel'}. To upload and run:",
+        f"Wrote {folder / 'dataset'} and {folder / 'kernel'}, for {competition}. To upload and run:",
         f"  kaggle datasets create -p {shlex.quote(str(folder / 'dataset'))}",
         f"  kaggle datasets status {user}/{dataset}  # until it says ready",
         f"  kaggle kernels push -p {shlex.quote(str(folder / 'kernel'))}",

@@ -1,4 +1,4 @@
-"""What a model costs per test clip, measured here, against Kaggle's time limits."""
+"""What a model costs per test clip, measured here."""
 
 import tempfile
 import time
@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import torch
 
 from earmark.tagging.model_file import Header, Weights
 from earmark.tagging.tagger import Tagger
 
 PROBE_SECONDS = (2, 7, 22)  # their mean is the 2019 test set's
 PROBE_RATE = 44100
-CPU_LIMIT_SECONDS, GPU_LIMIT_SECONDS = 4 * 3600, 3600
+TIMED_CORES = 2  # a big machine must not promise what a small kernel cannot keep
 
 
 def seconds_per_clip(header: Header, weights: Weights) -> float:
@@ -22,7 +23,12 @@ def seconds_per_clip(header: Header, weights: Weights) -> float:
         paths = [Path(folder) / f"{seconds}.wav" for seconds in PROBE_SECONDS]
         for path, seconds in zip(paths, PROBE_SECONDS, strict=True):
             soundfile.write(path, np.random.default_rng(0).uniform(-0.5, 0.5, seconds * PROBE_RATE), PROBE_RATE)
-        tagger.tag(paths[0])  # builds filters and kernels
-        start = time.perf_counter()
-        tagger.tag(paths)
-        return (time.perf_counter() - start) / len(paths) * len(header.folds)
+        threads = torch.get_num_threads()
+        torch.set_num_threads(min(threads, TIMED_CORES))
+        try:
+            tagger.tag(paths[0])  # builds filters and kernels
+            start = time.perf_counter()
+            tagger.tag(paths)
+            return (time.perf_counter() - start) / len(paths) * len(header.folds)
+        finally:
+            torch.set_num_threads(threads)

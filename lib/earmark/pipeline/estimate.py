@@ -12,8 +12,8 @@ import torch
 from earmark.data.corpus import Corpus
 from earmark.data.folds import expected_folds
 from earmark.data.testset import Exam
-from earmark.errors import EarmarkError, choose
-from earmark.features.transforms import TRANSFORMS
+from earmark.errors import EarmarkError
+from earmark.features.extract import check_feature
 from earmark.features.windows import covering_starts
 from earmark.messages import counted, duration, say
 from earmark.networks import build_network
@@ -51,14 +51,15 @@ class Stopwatch:
         self._speeds: dict[tuple[str, int, int], Speed] = {}
 
     def speed(self, recipe: Recipe) -> Speed:
+        check_feature(recipe.feature)
         key = (recipe.network, recipe.feature.bins, recipe.windows.frames)
         if key not in self._speeds:
-            choose("transform", recipe.feature.transform, TRANSFORMS)
             try:
                 self._speeds[key] = self._measure(recipe)
             except RuntimeError as error:
                 reason = str(error).splitlines()[0]
                 raise EarmarkError(f"network {key[0]} fails on windows of {key[1]} x {key[2]}: {reason}") from None
+            torch.cuda.empty_cache()  # the notebooks' kernels need the memory
         return self._speeds[key]
 
     def _measure(self, recipe: Recipe) -> Speed:

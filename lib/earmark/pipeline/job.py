@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from earmark.data.tables import write_table
+from earmark.data.tables import read_written, write_table
 from earmark.files import write_whole
 from earmark.recipes.settings import Fusion, Plan, Recipe
 
@@ -65,6 +65,5 @@ class Job:
 
     @property
     def scores(self) -> pd.DataFrame:
-        """The validation clips' scores, clips by tags. Names stay text, however much they look like numbers."""
-        rows = pd.read_csv(self.oof, header=None, dtype=str, keep_default_na=False).to_numpy()
-        return pd.DataFrame(rows[1:, 1:].astype(float), index=rows[1:, 0], columns=rows[0, 1:])
+        """The validation clips' scores, clips by tags."""
+        return read_written(self.oof).astype(float)

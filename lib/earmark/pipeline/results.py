@@ -40,6 +40,9 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
         layout=run.record.layout,
         validation={name: figures[name] for name in METRIC_NAMES if name in figures},
     )
+    if (run.folder / "metrics.json").exists() and load_metrics(run)["folds"] != folds:
+        for outdated in (run.folder / "submission.csv", run.notebook("05_submission")):  # made by the model that goes
+            outdated.unlink(missing_ok=True)
     save_model(run.folder / FILE_NAME, header, weights)
     write_table(pd.DataFrame(ensemble.scores, index=ensemble.names, columns=run.tags), run.folder / "oof.csv")
     members = {}

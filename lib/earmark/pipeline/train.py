@@ -21,6 +21,7 @@ from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
 from earmark.recipes.settings import Plan
 from earmark.report.page import write_report
 from earmark.scoring.submission import check_tags_fit
+from earmark.training.split import cache_copies, split_fold
 
 
 def train(
@@ -62,6 +63,8 @@ def train_plan(data: Path, folder: Path, plan: Plan, folds: Sequence[int] = ()) 
         steps = [step for step in steps if not run.notebook(step.output).exists()]
         for job in jobs:
             if not (job.finished and run.notebook(job.notebook_name).exists()):
+                # Made here, where the terminal shows their progress.
+                cache_copies(dataset.cache, split_fold(dataset.corpus, job.recipe, job.fold), job.recipe)
                 parameters = {**where, "member": job.recipe.name, "fold": job.fold}
                 phases = estimate.phases(job)
                 steps.append(Step(str(job), "03_train", job.notebook_name, parameters, phases, job.progress_file))

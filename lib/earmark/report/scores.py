@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from earmark.data.tables import read_written
 from earmark.recipes.settings import Plan
 from earmark.report.style import BLUE, GREEN, GREY, MOST_TAGS, RED, bar_height, panels
 from earmark.scoring.ensemble import Ensemble
@@ -87,4 +88,4 @@ def plot_contributions(ensemble: Ensemble) -> Figure | None:
 
 def preview(submission: Path) -> pd.DataFrame:
     """The top left corner of a submission."""
-    return pd.read_csv(submission, nrows=5, converters={"fname": str}, keep_default_na=False).iloc[:, :7].round(3)
+    return read_written(submission).iloc[:5, :5]

@@ -22,22 +22,28 @@ def check_tags_fit(tags: Sequence[str], exam: Exam) -> None:
         raise EarmarkError(f"the sample submission has no column for {some(foreign)}")
 
 
-def format_submission(scores: pd.DataFrame, exam: Exam) -> pd.DataFrame:
-    """Scores in the sample's order and form. A clip without scores gets the same score for every tag."""
-    scores = scores.reindex(list(exam.clips)).fillna(1 / len(scores.columns))
-    if not exam.top_three:
-        return scores.reindex(columns=exam.columns or scores.columns, fill_value=0.0)
-    best = scores.columns.to_numpy()[np.argsort(-scores.to_numpy(), axis=1, kind="stable")[:, :3]]
-    return pd.DataFrame({"label": [" ".join(tags) for tags in best]}, index=scores.index)
+def _header(exam: Exam, tags: Sequence[str]) -> list[str]:
+    return exam.header or ["fname", *(["label"] if exam.top_three else tags)]
+
+
+def format_submission(scores: pd.DataFrame, exam: Exam) -> str:
+    """CSV text in the sample's order and form. A clip without scores gets the same score for every tag."""
+    tags, header = scores.columns.to_numpy(), _header(exam, list(scores.columns))
+    table = scores.reindex(list(exam.clips)).fillna(1 / len(tags))
+    if exam.top_three:
+        best = tags[np.argsort(-table.to_numpy(), axis=1, kind="stable")[:, :3]]
+        table = pd.DataFrame(dict.fromkeys(header, list(map(" ".join, best))), index=table.index)
+    table = table.reindex(columns=header, fill_value=0.0).assign(**{exam.name_heading: table.index})
+    return table.to_csv(index=False, lineterminator="\n")
 
 
 def check_submission(path: Path, exam: Exam, tags: Sequence[str]) -> pd.DataFrame:
     """Read a written submission back and hold it against the sample. Gives the checks, or raises on a failed one."""
     table = read_table(Source(path))
-    columns = ["label"] if exam.top_three else exam.columns or list(tags)
+    header = _header(exam, tags)
     checks = {
         f"{len(exam.clips):,} rows, in the sample's order": list(table.iloc[:, 0]) == list(exam.clips),
-        f"{len(columns) + 1} columns, in the sample's order": list(table.columns[1:]) == columns,
+        f"{len(header)} columns, in the sample's order": table.attrs["header"] == header,
     }
     if exam.top_three:
         guesses = [set(cell.split()) & set(tags) for cell in table.iloc[:, -1]]

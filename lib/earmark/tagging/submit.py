@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from earmark.data.tables import write_table
 from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
+from earmark.files import write_whole
 from earmark.messages import counted, some
 from earmark.scoring.submission import check_tags_fit, format_submission
 from earmark.tagging.tagger import Tagger
@@ -18,7 +18,7 @@ def write_submission(tagger: Tagger, exam: Exam, path: Path) -> list[str]:
     scores = tagger.tag_sources(present, lambda name, reason: neutral.append(f"{name} ({reason})"))
     if len(neutral) > len(scores):
         raise EarmarkError(f"most of the test clips cannot be read: {some(neutral, 3)}")
-    write_table(format_submission(scores, exam), path)
+    write_whole(path, format_submission(scores, exam))
     notes = [f"Gave a neutral row to {counted(len(neutral), 'clip')}: {some(neutral, 20)}"] if neutral else []
     if untrained := [tag for tag in exam.columns or [] if tag not in tagger.tags]:
         notes.append(f"The model never saw {counted(len(untrained), 'tag')}, scored 0: {some(untrained)}")

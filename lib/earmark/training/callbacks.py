@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from fastai.callback.core import Callback
+from fastai.callback.fp16 import MixedPrecision
 
 from earmark.training.batches import Batches
 from earmark.training.schedule import Epoch
@@ -94,14 +95,27 @@ class WeightAveraging(Callback):
 
 
 class Autocast(Callback):
-    """Run the network in bfloat16, which needs no loss scaling. fastai's own callback does nothing on a CPU."""
+    """Run the network in half precision while fitting. fastai's own callback does nothing on a CPU."""
 
-    order = 10
+    order = 9
 
-    def before_batch(self) -> None:
-        self.context = torch.autocast(self.xb[0].device.type, torch.bfloat16)
-        self.context.__enter__()
+    def __init__(self, autocast: torch.autocast) -> None:
+        self.wrap = autocast
+
+    def before_fit(self) -> None:
+        # Entering and leaving in two events would leave autocast on after an interrupt.
+        self.model.forward = self.wrap(self.model.forward)
 
     def after_pred(self) -> None:
-        self.context.__exit__(None, None, None)
         self.learn.pred = self.pred.float()
+
+    def after_fit(self) -> None:
+        del self.model.forward
+
+
+class LossScaling(MixedPrecision):
+    """Scale the loss so that float16 gradients do not vanish: fastai's mixed precision, less its autocast."""
+
+    def before_batch(self) -> None: ...
+
+    def after_loss(self) -> None: ...

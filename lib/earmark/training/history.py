@@ -15,11 +15,18 @@ from earmark.training.schedule import Epoch
 class History(Callback):
     """One row per epoch. Validation scores whole clips, from `windows_per_clip` windows each, and chooses nothing."""
 
-    order = 50
+    order = -6  # its check comes before the other callbacks read the schedule
 
     def __init__(self, epochs: Sequence[Epoch], on_progress: Callable[[float], object]) -> None:
         self.epochs, self.on_progress = epochs, on_progress
         self.rows: list[dict[str, float]] = []
+        self.begun = False
+
+    def before_train(self) -> None:
+        # A second fit, say after an interrupt, would be saved as if it were the recipe's.
+        if self.n_epoch != len(self.epochs) or (self.begun and self.epoch == 0):
+            raise EarmarkError(f"a learner fits once, for its recipe's {len(self.epochs)} epochs; make a new one")
+        self.begun = True
 
     def before_epoch(self) -> None:
         # Kept as tensors until the epoch ends, so that a GPU never waits for a step's loss.

@@ -1,6 +1,5 @@
 """A fastai `Learner` for one recipe and fold."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -8,22 +7,20 @@ import numpy as np
 import pandas as pd
 import torch
 from fastai.callback.core import Callback, TrainEvalCallback
-from fastai.callback.fp16 import MixedPrecision
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper
 
-from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset
 from earmark.networks import build_network
 from earmark.recipes.settings import Recipe
-from earmark.tagging.hardware import best_device, reuse_freed_memory, training_dtype
+from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
 from earmark.tagging.tagger import score_spectrograms
 from earmark.training.batches import Batches
-from earmark.training.callbacks import Autocast, Mixup, NoisyEpochs, RateSchedule, Shuffle, WeightAveraging
+from earmark.training.callbacks import Autocast, LossScaling, Mixup, NoisyEpochs, RateSchedule, Shuffle, WeightAveraging
 from earmark.training.history import History
 from earmark.training.schedule import plan_epochs
-from earmark.training.split import split_fold
+from earmark.training.split import cache_copies, split_fold
 
 Progress = Callable[[float], object]  # told the share of the work that is done
 VALIDATION_CLIPS_PER_STEP = 16
@@ -32,11 +29,7 @@ VALIDATION_CLIPS_PER_STEP = 16
 def make_learner(dataset: Dataset, recipe: Recipe, fold: int, on_progress: Progress = lambda done: None) -> Learner:
     """Ready for `learn.fit(recipe.epochs)`. Caches the fold's stretched and shifted copies if the recipe has any."""
     split, tags, device = split_fold(dataset.corpus, recipe, fold), dataset.corpus.tags, best_device()
-    copies = defaultdict(list)
-    for clip, effect in split.curated:
-        if effect:
-            copies[clip.source].append(Variant(recipe.feature, effect))
-    dataset.cache.fill(copies)
+    cache_copies(dataset.cache, split, recipe)
     curated, noisy, validation = (Batches(examples, recipe, tags, dataset.cache) for examples in split)
     loaders = DataLoaders(curated, validation)
     loaders._device = device  # the batches place themselves; the setter wants fastai's own loaders
@@ -49,8 +42,10 @@ def make_learner(dataset: Dataset, recipe: Recipe, fold: int, on_progress: Progr
         callbacks.append(Mixup(recipe.mixup, recipe.windows_per_clip))
     if recipe.swa:
         callbacks.append(WeightAveraging(epochs))
-    if (dtype := training_dtype(device)) != torch.float32:
-        callbacks.append(Autocast() if dtype == torch.bfloat16 else MixedPrecision())
+    if training_dtype(device) != torch.float32:
+        callbacks.append(Autocast(training_autocast(device)))
+    if training_dtype(device) == torch.float16:
+        callbacks.append(LossScaling())
 
     reuse_freed_memory()
     torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))

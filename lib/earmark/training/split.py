@@ -1,7 +1,7 @@
 """Which clips a fold trains and validates on, and the altered copies that even out the classes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from earmark.audio.effects import EFFECTS, Effect
 from earmark.data.corpus import Clip, Corpus
 from earmark.errors import EarmarkError
+from earmark.features.cache import Cache, Variant
 from earmark.recipes.settings import Recipe
 
 
@@ -23,30 +24,34 @@ class Split(NamedTuple):
     validation: list[Example]
 
 
-def balancing_copies(clips: Sequence[Clip], balance: float) -> list[Example]:
-    """Stretched and shifted copies that bring each class up to `balance` times the largest, as far as 12 a clip go.
+def _shortfalls(clips: Sequence[Clip], balance: float) -> Iterator[tuple[list[Clip], int]]:
+    """Each class's clips, and how many copies bring it up to `balance` times the largest, as far as 12 a clip go.
 
-    A clip counts towards its rarest tag. Its effects come in an order fixed by its audio, so folds share the cache.
+    A clip counts towards its rarest tag.
     """
     totals = Counter(tag for clip in clips for tag in clip.tags)
     classes = defaultdict(list)
     for clip in sorted(clips, key=lambda clip: clip.digest):
         classes[min(clip.tags, key=lambda tag: (totals[tag], tag))].append(clip)
-    goal = round(balance * max(totals.values()))
-    copies = []
     for tag, members in classes.items():
-        for index in range(min(goal - totals[tag], len(members) * len(EFFECTS))):
+        missing = round(balance * max(totals.values())) - totals[tag]
+        yield members, min(max(0, missing), len(members) * len(EFFECTS))
+
+
+def balancing_copies(clips: Sequence[Clip], balance: float) -> list[Example]:
+    """Stretched and shifted copies. A clip's effects come in an order fixed by its audio, so folds share the cache."""
+    copies = []
+    for members, count in _shortfalls(clips, balance):
+        for index in range(count):
             turn, position = divmod(index, len(members))
             order = np.random.default_rng(int(members[position].digest, 16)).permutation(len(EFFECTS))
             copies.append(Example(members[position], EFFECTS[order[turn]]))
     return copies
 
 
-def examples_with_copies(corpus: Corpus, recipe: Recipe) -> float:
-    """About how many curated examples there are over all folds, known before any audio is read."""
-    totals = Counter(tag for clip in corpus.curated for tag in clip.tags)
-    goal = recipe.balance * max(totals.values(), default=0)
-    return len(corpus.curated) + sum(min(max(0, goal - own), own * len(EFFECTS)) for own in totals.values())
+def examples_with_copies(corpus: Corpus, recipe: Recipe) -> int:
+    """How many curated examples there would be if every fold trained, known before any audio is read."""
+    return len(corpus.curated) + sum(count for _, count in _shortfalls(corpus.curated, recipe.balance))
 
 
 def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
@@ -60,3 +65,11 @@ def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
         noisy=[Example(clip) for clip in clips if clip.noisy and clip.fold != fold and recipe.noisy_every],
         validation=[Example(clip) for clip in clips if not clip.noisy and clip.fold == fold],
     )
+
+
+def cache_copies(cache: Cache, split: Split, recipe: Recipe) -> None:
+    wanted = defaultdict(list)
+    for clip, effect in split.curated:
+        if effect:
+            wanted[clip.source].append(Variant(recipe.feature, effect))
+    cache.fill(wanted)
