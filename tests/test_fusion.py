@@ -44,7 +44,7 @@ def test_fitting_finds_the_member_that_knows():
 def test_the_reported_score_gains_nothing_from_fitting_to_noise(folds):
     tags, names, reported, fitted = list("abcde"), [f"m{index}" for index in range(10)], [], []
     clips = [Clip(f"{index}.wav", (tags[index % 5],), None, fold=index % folds) for index in range(40)]
-    for seed in range(8):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         members = {name: pd.DataFrame(rng.random((40, 5)), [clip.name for clip in clips], tags) for name in names}
         ensemble = Ensemble(Fusion(name="f", parts=tuple(names), method="fitted"), clips, tags, members)
@@ -52,4 +52,4 @@ def test_the_reported_score_gains_nothing_from_fitting_to_noise(folds):
         fitted.append(map3(ensemble.truth, fuse(ensemble.final_fusion, ensemble.members)))
     chance = (1 + 1 / 2 + 1 / 3) / 5
     assert np.mean(fitted) > chance + 0.1
-    assert np.mean(reported) < chance + 0.05
+    assert np.mean(reported) < chance + 0.02

@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -35,21 +36,16 @@ def test_tagging_gives_the_out_of_fold_scores_again(run, tagger):
     np.testing.assert_allclose(scores.loc[oof.index], oof, atol=1e-5)
 
 
-def test_a_score_is_the_mean_softmax_of_windows_members_and_folds(run, tagger, tmp_path):
-    path = write_audio(tmp_path / "a.wav", tone(1200, 0.7))
+@pytest.mark.parametrize(("seconds", "starts"), [(0.7, [0, 48, 96]), (5, [0, 48, 96, 144, 192, 217])])
+def test_a_score_is_the_mean_softmax_of_all_windows_and_members(run, tagger, tmp_path, seconds, starts):
+    path = write_audio(tmp_path / "a.wav", np.r_[tone(300, seconds - 0.5), tone(4000, 0.5)])
     expected = []
     for recipe in run.plan.recipes:
-        repeated = np.tile(earmark.extract(path, recipe.feature).astype(np.float16), 10)[:, :192]
-        windows = torch.from_numpy(np.stack([repeated[None, :, start : start + 96] for start in (0, 48, 96)]))
-        expected.append(tagger.networks[recipe.name][0].cpu()(windows.float()).softmax(dim=1).mean(dim=0).detach())
-    np.testing.assert_allclose(earmark.Tagger.load(run.folder).tag(path).iloc[0], np.mean(expected, axis=0), atol=1e-5)
-
-
-def test_the_end_of_a_long_clip_is_heard(tagger, tmp_path):
-    low = write_audio(tmp_path / "low.wav", tone(300, 20))
-    both = write_audio(tmp_path / "both.wav", np.r_[tone(300, 10), tone(4000, 10)])
-    scores = tagger.tag([low, both])["=1+1"]
-    assert scores["both.wav"] > scores["low.wav"] + 0.2
+        repeated = np.tile(earmark.extract(path, recipe.feature).astype(np.float16), 10)
+        windows = torch.from_numpy(np.stack([repeated[None, :, start : start + 96] for start in starts]))
+        network = deepcopy(tagger.networks[recipe.name][0]).cpu()
+        expected.append(network(windows.float()).softmax(dim=1).mean(dim=0).detach().numpy())
+    np.testing.assert_allclose(tagger.tag(path).iloc[0], np.mean(expected, axis=0), atol=1e-5)
 
 
 def test_the_command_names_bad_files_tags_the_rest_and_fails(run, tmp_path):

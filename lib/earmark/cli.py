@@ -218,6 +218,7 @@ def recipes(catalog: CatalogFile = None) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except EarmarkError as error:

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    (tqdm.write if sys.stderr.isatty() else print)(message, file=sys.stderr)
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

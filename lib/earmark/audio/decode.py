@@ -64,6 +64,8 @@ def _with_ffmpeg(file: BinaryIO) -> tuple[np.ndarray, int]:
     try:
         # No protocols: a playlist posing as audio must not open other files or addresses.
         with av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container:
+            if container.streams.audio[0].codec_context is None:  # PyAV 18.0 crashes on decoding such a stream
+                raise UnreadableAudio("no decoder knows its encoding")
             to_float = av.AudioResampler(format="flt")
             for frame in container.decode(audio=0):
                 for block in to_float.resample(frame):

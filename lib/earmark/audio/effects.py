@@ -1,5 +1,6 @@
 """Time stretch and pitch shift, with the amounts of Salamon and Bello (2017)."""
 
+import warnings
 from typing import Literal, NamedTuple
 
 import librosa
@@ -8,6 +9,10 @@ import numpy as np
 from earmark.audio.decode import Sound
 
 VOCODER_SECONDS = 0.064
+
+# librosa 1.0 warns about its own calls to its phase vocoder, which users can do nothing about.
+warnings.filterwarnings("ignore", category=FutureWarning, module="librosa.effects")
+warnings.filterwarnings("ignore", module="numba.np.ufunc.dufunc")
 
 
 class Effect(NamedTuple):

@@ -93,7 +93,7 @@ def _from_tables(folder: DataFolder, layout: str) -> Corpus:
 
 
 def _likely_training_audio(audio: dict[str, Source]) -> list[str]:
-    """Where to look for a loosely given name. A namesake in `test/` or `rejected/` must not stand in for a lost file."""
+    """Where to look for a loosely given name: a namesake in `test/` must not stand in for a lost file."""
     if any(name.startswith("audio/") for name in audio):
         return [name for name in audio if name.startswith("audio/") or "/" not in name]
     return [name for name in audio if name.partition("/")[0] not in TEST_PLACES]

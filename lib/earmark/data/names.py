@@ -59,8 +59,8 @@ def name_audio(paths: Iterable[str | os.PathLike[str]]) -> dict[str, Source]:
 
 
 def _loosely(name: str) -> list[str]:
-    """A name's parts, whatever its case, its accents' encoding or its slashes."""
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./").split("/")
+    """A name's parts, whatever its case, its slashes, or how its accents and spaces are encoded."""
+    return unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").removeprefix("./").split("/")
 
 
 class NameIndex:

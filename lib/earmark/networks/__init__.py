@@ -25,7 +25,7 @@ NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
 def build_network(recipe: Recipe, tags: int) -> nn.Module:
     """The recipe's network with fresh weights, laid out channels-last."""
     network = choose("network", recipe.network, NETWORKS)(tags, recipe.feature.bins)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 def count_parameters(network: nn.Module) -> int:

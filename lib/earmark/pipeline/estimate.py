@@ -110,10 +110,10 @@ class Estimate:
     def announce(self) -> None:
         corpus = self.corpus
         sizes = f"{len(corpus.curated):,} curated and {len(corpus.noisy):,} noisy clips, {len(corpus.tags)} tags"
+        seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
         say(f"{corpus.root} ({corpus.layout}): {sizes}")
         if not self.jobs:
             return
-        seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
         seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 4)
         say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, about {duration(seconds)} on this {device_name()}")
         if seconds > LONG_SECONDS:

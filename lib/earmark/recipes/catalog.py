@@ -15,6 +15,12 @@ Model = TypeVar("Model", bound=BaseModel)
 BUILT_IN = Path(__file__).with_name("catalog.toml")
 DEFAULT_RECIPE = "mel-avg"
 PAPER_ENSEMBLES = ("paischer-1", "paischer-2", "paischer-3", "agafonov-1", "agafonov-2")
+# The recipe settings that name an entry of another table.
+REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
+    "feature": ("features", Feature),
+    "windows": ("windows", Windows),
+    "schedule": ("schedules", Schedule),
+}
 FUSION_SETTINGS = ("fusion", "weights")
 SETTINGS = (*(key for key in Recipe.model_fields if key != "name"), *FUSION_SETTINGS)
 
@@ -98,8 +104,7 @@ class Catalog:
 
     def recipe(self, name: str, /, **settings: Any) -> Recipe:
         entry = self._entry("recipes", name) | settings
-        references = {"feature": ("features", Feature), "windows": ("windows", Windows)}
-        for key, (kind, model) in (references | {"schedule": ("schedules", Schedule)}).items():
+        for key, (kind, model) in REFERENCES.items():
             if key in entry:
                 entry[key] = validated(model, self._entry(kind, entry[key]))
         return validated(Recipe, entry)
@@ -108,7 +113,8 @@ class Catalog:
         """A recipe or an ensemble, with `settings` laid over every member."""
         if name not in self.trainable:
             raise unknown("recipe", name, self.trainable)
-        entry = self._entry("ensembles", name) if name in self.tables["ensembles"] else {"members": [name]}
+        is_ensemble = name in self.tables["ensembles"]
+        entry: dict[str, Any] = self._entry("ensembles", name) if is_ensemble else {"members": [name]}
         entry |= settings
         members, _ = entry.pop("members", []), entry.pop("name", None)
         if misspelt := [key for key in [*settings, *entry] if key not in SETTINGS]:

@@ -15,7 +15,7 @@ def listing(catalog: Catalog) -> str:
     recipes = [catalog.recipe(name) for name in catalog.names("recipes")]
     fusions = [catalog.plan(name).fusion for name in catalog.names("ensembles")]
     features = [catalog.feature(name) for name in catalog.names("features")]
-    tables = [
+    tables: list[Sequence[Sequence[object]]] = [
         [
             ("RECIPE", "FEATURE", "NETWORK", "EPOCHS", "BATCH", "WINDOWS PER CLIP"),
             *((r.name, r.feature.name, r.network, r.epochs, r.batch_size, r.windows_per_clip) for r in recipes),

@@ -52,7 +52,7 @@ def fold_table(dataset: Dataset) -> pd.DataFrame:
 
 
 def _histograms(panel: Axes, values: dict[str, np.ndarray], top: float, title: str, unit: str) -> None:
-    edges = np.linspace(0, top, HISTOGRAM_BINS + 1)
+    edges = np.linspace(0, top, HISTOGRAM_BINS + 1).tolist()
     for name, own in values.items():
         panel.hist(own, edges, color=SET_COLOURS[name], alpha=0.65, label=name)
     panel.set(title=title, xlabel=unit, ylabel="clips")
@@ -102,7 +102,7 @@ def plot_tags_per_clip(dataset: Dataset) -> Figure:
     for place, (name, clips) in enumerate(sets.items()):
         counts = Counter(len(clip.tags) for clip in clips)
         at = numbers + 0.35 * (place - (len(sets) - 1) / 2)
-        panel.bar_label(panel.bar(at, [counts[n] for n in numbers], 0.35, color=SET_COLOURS[name], label=name))
+        panel.bar_label(panel.bar(at, [counts[n] for n in numbers.tolist()], 0.35, color=SET_COLOURS[name], label=name))
     panel.set(title="Tags per clip", xlabel="tags", ylabel="clips", xticks=numbers, xlim=(0, numbers[-1] + 1))
     panel.margins(y=0.15)
     panel.legend()

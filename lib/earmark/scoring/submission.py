@@ -32,7 +32,7 @@ def format_submission(scores: pd.DataFrame, exam: Exam) -> str:
     table = scores.reindex(list(exam.clips)).fillna(1 / len(tags))
     if exam.top_three:
         best = tags[np.argsort(-table.to_numpy(), axis=1, kind="stable")[:, :3]]
-        table = pd.DataFrame(dict.fromkeys(header, list(map(" ".join, best))), index=table.index)
+        table = pd.DataFrame([[" ".join(row)] * len(header) for row in best], table.index, header)
     table = table.reindex(columns=header, fill_value=0.0).assign(**{exam.name_heading: table.index})
     return table.to_csv(index=False, lineterminator="\n")
 

@@ -94,7 +94,7 @@ class WeightAveraging(Callback):
         self.model.load_state_dict(self.model.state_dict() | self.means)
 
 
-class Autocast(Callback):
+class HalfPrecision(Callback):
     """Run the network in half precision while fitting. fastai's own callback does nothing on a CPU."""
 
     order = 9

@@ -17,7 +17,7 @@ from earmark.recipes.settings import Recipe
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
 from earmark.tagging.tagger import score_spectrograms
 from earmark.training.batches import Batches
-from earmark.training.callbacks import Autocast, LossScaling, Mixup, NoisyEpochs, RateSchedule, Shuffle, WeightAveraging
+from earmark.training.callbacks import HalfPrecision, LossScaling, Mixup, NoisyEpochs, RateSchedule, Shuffle, WeightAveraging
 from earmark.training.history import History
 from earmark.training.schedule import plan_epochs
 from earmark.training.split import cache_copies, split_fold
@@ -43,7 +43,7 @@ def make_learner(dataset: Dataset, recipe: Recipe, fold: int, on_progress: Progr
     if recipe.swa:
         callbacks.append(WeightAveraging(epochs))
     if training_dtype(device) != torch.float32:
-        callbacks.append(Autocast(training_autocast(device)))
+        callbacks.append(HalfPrecision(training_autocast(device)))
     if training_dtype(device) == torch.float16:
         callbacks.append(LossScaling())
 
