@@ -5,9 +5,10 @@ import pytest
 
 from earmark.data.demo import generate_competition
 from earmark.data.layouts import load_corpus
-from earmark.data.testset import load_exam
+from earmark.data.testset import load_exam, truth_table
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
+from earmark.scoring.predictions import score_file
 from helpers import tone, write_audio, write_tones
 
 CURATED = 'fname,labels\nc1.wav,"Bark,Bus"\nc2.wav,Bus\nf76181c4.wav,Bark\n'
@@ -78,6 +79,10 @@ def test_competition_layouts(tmp_path, layout, zipped):
     assert exam.top_three == ("2018" in layout)
     assert exam.columns == (["Bus", "Bark"] if layout == "kaggle 2019" else None)
     assert (exam.truth is not None) == ("zenodo" in layout)
+    if exam.truth:
+        (tmp_path / "guesses.csv").write_text("fname,Bus,Bark\nt1.wav,0,1\nt2.wav,1,0\n")
+        results = score_file(tmp_path / "guesses.csv", truth_table(tmp_path))
+        assert (results["public"]["lwlrap"], results["private"]["lwlrap"]) == (1, 0.5)
 
 
 def test_a_folder_per_tag_ignores_litter(tmp_path):
@@ -108,6 +113,13 @@ def test_mostly_unreadable_data_is_an_error(tmp_path):
         path.write_text("not audio")
     with pytest.raises(EarmarkError, match="19 of 24 clips cannot be read"):
         prepare(load_corpus(tmp_path))
+
+
+def test_a_folder_per_tag_can_have_a_test_set(tmp_path):
+    for name in ("dog/a.wav", "rain/a.wav", "test/b.wav"):
+        write_audio(tmp_path / name, tone(440, 0.1))
+    (tmp_path / "sample_submission.csv").write_text("fname,dog,rain\nb.wav,0,0\n")
+    assert (load_corpus(tmp_path).tags, list(load_exam(tmp_path).clips)) == (["dog", "rain"], ["b.wav"])
 
 
 def test_a_namesake_never_stands_in_for_a_missing_file(tmp_path):

@@ -23,7 +23,7 @@ def test_the_demo_prints_its_true_test_score_far_above_chance(demo):
     printed, chance = map(float, re.search(r"test labels: lwlrap (\S+) \(chance (\S+)\)", result.stdout).groups())
     submission = read_csv(folder / "submission.csv")
     truth = read_csv(folder / "data/test_post_competition.csv").labels.str.get_dummies(",")
-    truth = truth.loc[submission.index, submission.columns]
+    truth = truth.loc[submission.index, submission.columns].to_numpy()
     expected = label_ranking_average_precision_score(truth, submission, sample_weight=truth.sum(axis=1))
     assert printed == pytest.approx(expected, abs=1e-4) and printed > 0.85 > 2 * chance
     assert truth.sum(axis=1).max() > 1

@@ -13,7 +13,7 @@ from earmark.errors import EarmarkError
 from earmark.recipes.catalog import Catalog
 from earmark.scoring.submission import check_submission
 from earmark.tagging.submit import write_submission
-from helpers import read_csv, run_earmark, tone, train_in_process, write_audio, write_tones
+from helpers import needs, read_csv, run_command, run_earmark, tone, train_in_process, write_audio, write_tones
 
 ODD_TAGS = {"None": 300, "Zipper_(clothing)": 1200, "=1+1": 4000}
 
@@ -103,12 +103,17 @@ def test_tags_that_the_submission_cannot_hold_are_refused(tagger, tmp_path, monk
         write_submission(tagger, competition(tmp_path, {"label": "a b c"}), tmp_path / "out.csv")
 
 
+@needs("git")
 def test_submit_keeps_each_file_and_a_ledger(run, tmp_path):
     competition(tmp_path / "data", dict.fromkeys(ODD_TAGS, 0))
     ledger = tmp_path / "submissions/ledger.csv"
     assert run_earmark("submit", run.folder, "data", cwd=tmp_path).returncode == 0
+    git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "submissions"], ["commit", "-m", "First"]):
+        run_command(*git, *command)
     ledger.write_text(ledger.read_text().rstrip("\n") + "0.71")  # as if typed in by hand
     assert run_earmark("submit", run.folder, "data", cwd=tmp_path).returncode == 0
+    assert ledger.read_text().endswith(f",{run_command(*git, 'rev-parse', '--short', 'HEAD').stdout.strip()},\n")
     rows, score = pd.read_csv(ledger), json.loads((run.folder / "metrics.json").read_text())["lwlrap"]
     assert rows.leaderboard.fillna(0).tolist() == [0.71, 0] and rows.file.is_unique
     assert set(zip(rows.run, rows.recipe, rows.cv_score, strict=True)) == {(str(run.folder), "demo", round(score, 4))}

@@ -134,15 +134,15 @@ def submit(
 @app.command()
 def score(
     predictions: Annotated[Path, Argument(help="A submission, an oof.csv, or the output of `tag`.")],
-    truth: Annotated[Path, Argument(help="A label table.")],
+    truth: Annotated[Path, Argument(help="A label table, or a data folder with test labels.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Score predictions against labels: lwlrap, MAP@3 and accuracy, as far as they apply."""
-    from earmark.audio.source import Source
+    from earmark.data.testset import truth_table
     from earmark.scoring.metrics import score_line
     from earmark.scoring.predictions import score_file
 
-    results = score_file(predictions, Source(truth))
+    results = score_file(predictions, truth_table(truth))
     print(json.dumps(results) if as_json else "\n".join(f"{part}: {score_line(of)}" for part, of in results.items()))
 
 

@@ -10,7 +10,7 @@ from earmark.data.corpus import Clip, Corpus
 from earmark.data.folder import DataFolder
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
-from earmark.data.testset import TEST_PLACES
+from earmark.data.testset import SAMPLE, TEST_PLACES
 from earmark.errors import EarmarkError
 from earmark.messages import some
 
@@ -105,8 +105,11 @@ def _locate(name: str, audio: dict[str, Source], index: NameIndex) -> Source | N
 
 def _from_tag_folders(folder: DataFolder) -> Corpus:
     clips, skipped = [], {}
+    test_places = TEST_PLACES if folder.table(SAMPLE) else ()
     for name, source in folder.audio().items():
         tag, inside, _ = name.partition("/")
+        if tag in test_places:
+            continue
         if inside:
             clips.append(Clip(name, () if tag == NO_TAG_FOLDER else (tag,), source))
         else:

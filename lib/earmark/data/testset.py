@@ -26,6 +26,15 @@ class Exam:
     header: list[str] | None = None  # the sample's, as it is written
 
 
+def truth_table(path: Path) -> Source:
+    """A label table itself, or the test labels in a competition's folder."""
+    if not path.is_dir():
+        return Source(path)
+    if (table := DataFolder(path).table(*TRUTH_TABLES, "labels.csv")) is None:
+        raise EarmarkError(f"{path} has no test labels or labels.csv; name the label table itself")
+    return table
+
+
 def load_exam(root: Path) -> Exam | None:
     """The test set, or None if there is no table or no audio for one.
 

@@ -14,10 +14,14 @@ FOLDER = Path("submissions")
 COLUMNS = ("file", "run", "recipe", "cv_metric", "cv_score", "commit", "leaderboard")
 
 
+def _git(*arguments: str) -> str:
+    return subprocess.run(["git", *arguments], capture_output=True, text=True, check=False).stdout.strip()
+
+
 def _commit() -> str:
-    """The commit checked out where the command runs, marked if files have changed since."""
-    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() if which("git") else ""
+    """The commit checked out where the command runs, marked if anything but the ledger has changed since."""
+    commit = _git("describe", "--always", "--exclude=*") if which("git") else ""
+    return f"{commit}-dirty" if commit and _git("diff", "--name-only", "HEAD", "--", ":/", f":!{FOLDER}") else commit
 
 
 class Entry:

@@ -20,7 +20,7 @@ from earmark.features.extract import Extractor
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Feature
 from earmark.report.data import SILENCE_TITLES
-from earmark.report.style import BLUE, RED, panels
+from earmark.report.style import BLUE, RED, literal, panels
 
 LISTEN_SECONDS, LISTEN_RATE = 8, 22050
 ENVELOPE_POINTS = 1200
@@ -48,7 +48,7 @@ def _caption(clip: Clip) -> str:
 def _spectrogram(figure: Figure, panel: Axes, values: np.ndarray, feature: Feature, title: str) -> None:
     extent = (0, len(values) * feature.hop / feature.rate, 0, feature.bins)
     image = panel.imshow(values.T, origin="lower", aspect="auto", extent=extent, cmap="magma")
-    panel.set(title=title, xlabel="time (seconds)", ylabel="frequency (bin)")
+    panel.set(title=literal(title), xlabel="time (seconds)", ylabel="frequency (bin)")
     figure.colorbar(image, ax=panel, label="level (SD)", pad=0.01)
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from earmark.data.corpus import Clip
 from earmark.features.dataset import Dataset
 from earmark.recipes.settings import Recipe
-from earmark.report.style import BLUE, GREEN, MOST_TAGS, ORANGE, RED, bar_height, panels
+from earmark.report.style import BLUE, GREEN, MOST_TAGS, ORANGE, RED, bar_height, literal, panels
 
 SET_COLOURS = {"curated": BLUE, "noisy": ORANGE, "verified": GREEN}
 SILENCE_TITLES = {"ends": "Silent ends (2019)", "activity": "Activity detection (2018)"}
@@ -87,9 +87,10 @@ def plot_tags(dataset: Dataset) -> Figure:
     tags = sorted(dataset.corpus.tags, key=lambda tag: counts["curated"][tag])[:MOST_TAGS]
     title = "Clips per tag" + (f" (the {MOST_TAGS} rarest)" if len(tags) < len(dataset.corpus.tags) else "")
     figure, (panel,) = panels(height=bar_height(len(tags)))
+    labels = [literal(tag) for tag in tags]
     for name, count in counts.items():
         left = [counts["curated"][tag] for tag in tags] if name == "noisy" else 0
-        panel.barh(tags, [count[tag] for tag in tags], left=left, color=SET_COLOURS[name], label=name)
+        panel.barh(labels, [count[tag] for tag in tags], left=left, color=SET_COLOURS[name], label=name)
     panel.set(title=title, xlabel="clips", ylabel="tag", ylim=(-1, len(tags)))
     figure.legend(loc="outside right upper")
     return figure

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from earmark.data.tables import read_written
 from earmark.recipes.settings import Plan
-from earmark.report.style import BLUE, GREEN, GREY, MOST_TAGS, RED, bar_height, panels
+from earmark.report.style import BLUE, GREEN, GREY, MOST_TAGS, RED, bar_height, literal, panels
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.fusion import without
 from earmark.scoring.metrics import METRIC_NAMES, cross_entropy, lwlrap, lwlrap_per_tag
@@ -54,7 +54,7 @@ def plot_per_tag(ensemble: Ensemble) -> Figure:
     scores = pd.Series(lwlrap_per_tag(ensemble.truth, ensemble.scores), ensemble.tags).dropna().sort_values()
     shown = scores.iloc[:MOST_TAGS]
     figure, (panel,) = panels(height=bar_height(len(shown)))
-    panel.barh(shown.index, shown, color=BLUE, label="one tag")
+    panel.barh(shown.index.map(literal), shown, color=BLUE, label="one tag")
     panel.axvline(lwlrap(ensemble.truth, ensemble.scores), color=RED, linestyle="--", label="all tags")
     title = "lwlrap per tag" + (f" (the {MOST_TAGS} worst)" if len(shown) < len(scores) else "")
     panel.set(title=title, xlabel="out-of-fold lwlrap (1 is best)", ylabel="tag", xlim=(0, 1), ylim=(-1, len(shown)))

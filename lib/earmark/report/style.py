@@ -1,6 +1,5 @@
 """What all plots share."""
 
-import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,7 +8,6 @@ WIDTH = 10
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#e08a1e", "#3a9a5b", "#c23b3b", "#777777"
 MOST_TAGS = 100
 
-matplotlib.rcParams["text.parse_math"] = False  # a tag may hold dollar signs
 pd.set_option("display.max_colwidth", 200)
 
 
@@ -20,9 +18,14 @@ def panels(rows: int = 1, columns: int = 1, height: float = 3.2, title: str = ""
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
     if title:
-        figure.suptitle(title)
+        figure.suptitle(literal(title))
     return figure, axes
 
 
 def bar_height(bars: int) -> float:
     return 1.4 + 0.19 * bars
+
+
+def literal(text: str) -> str:
+    """A user's text, with its dollar signs kept from starting a formula."""
+    return text.replace("$", r"\$")

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 from torch import nn
 
 from earmark.networks import count_parameters
@@ -64,8 +64,6 @@ def plot_schedule(epochs: Sequence[Epoch]) -> Figure:
     figure, (panel,) = panels(height=2.6)
     panel.plot(table.epoch, table.rate, ".-", color=BLUE, drawstyle="steps-mid", label="learning rate")
     panel.set(title="Rate schedule", ylabel="learning rate", yscale="log")
-    panel.yaxis.set_major_formatter("{x:.0e}")
-    panel.yaxis.set_minor_formatter(NullFormatter())
     _mark_epochs(panel, table)
     return figure
 

@@ -8,6 +8,7 @@ import torch
 from fastai.callback.core import Callback
 
 from earmark.errors import EarmarkError
+from earmark.messages import progress_bar
 from earmark.scoring.metrics import cross_entropy, lwlrap
 from earmark.training.schedule import Epoch
 
@@ -27,6 +28,12 @@ class History(Callback):
         if self.n_epoch != len(self.epochs) or (self.begun and self.epoch == 0):
             raise EarmarkError(f"a learner fits once, for its recipe's {len(self.epochs)} epochs; make a new one")
         self.begun = True
+        if self.epoch == 0:
+            self.bar = progress_bar(self.n_epoch * len(self.dl), "training", "step")
+
+    def after_train(self) -> None:
+        if self.epoch == self.n_epoch - 1:
+            self.bar.close()
 
     def before_epoch(self) -> None:
         # Kept as tensors until the epoch ends, so that a GPU never waits for a step's loss.
@@ -36,6 +43,7 @@ class History(Callback):
     def after_batch(self) -> None:
         if self.training:
             self.step_losses.append(self.loss.detach())
+            self.bar.update()
             self.on_progress((self.epoch + (self.iter + 1) / self.n_iter) / self.n_epoch)
         else:
             self.probabilities.append(self.pred.softmax(dim=1))

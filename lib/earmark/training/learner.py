@@ -17,7 +17,15 @@ from earmark.recipes.settings import Recipe
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
 from earmark.tagging.tagger import score_spectrograms
 from earmark.training.batches import Batches
-from earmark.training.callbacks import HalfPrecision, LossScaling, Mixup, NoisyEpochs, RateSchedule, Shuffle, WeightAveraging
+from earmark.training.callbacks import (
+    HalfPrecision,
+    LossScaling,
+    Mixup,
+    NoisyEpochs,
+    RateSchedule,
+    Shuffle,
+    WeightAveraging,
+)
 from earmark.training.history import History
 from earmark.training.schedule import plan_epochs
 from earmark.training.split import cache_copies, split_fold
