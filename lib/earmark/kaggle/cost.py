@@ -18,7 +18,7 @@ TIMED_CORES = 2  # a big machine must not promise what a small kernel cannot kee
 
 def seconds_per_clip(header: Header, weights: Weights) -> float:
     """From file to scores. One fold is timed, since the others cost the same."""
-    tagger = Tagger(header, {key: state for key, state in weights.items() if key[1] == header.folds[0]})
+    tagger = Tagger(header.model_copy(update={"folds": header.folds[:1]}), weights)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{seconds}.wav" for seconds in PROBE_SECONDS]
         for path, seconds in zip(paths, PROBE_SECONDS, strict=True):

@@ -44,6 +44,7 @@ def execute(notebook: str, output: Path, parameters: dict[str, Any], label: str)
             start_timeout=OUTPUT_WAIT_SECONDS,
             iopub_timeout=OUTPUT_WAIT_SECONDS,
             kernel_manager_class=ThisPython,
+            shutdown_kernel="immediate",  # a graceful one is slower, and prints a traceback after Ctrl-C
         )
     except papermill.PapermillExecutionError as error:
         reason = (error.evalue.strip().splitlines() or [error.ename])[-1].strip()

@@ -54,10 +54,9 @@ class RunProgress:
         pace = (time.monotonic() - self.started + TRUST_SECONDS) / (done + TRUST_SECONDS)
         return f"about {duration(max(1, self.total - done) * pace)} left"
 
-    def _watch(self, step: Step, stop: threading.Event) -> None:
-        label = f"[{self.steps.index(step) + 1}/{len(self.steps)}] {step.label}"
-        began, done, live = time.monotonic(), self.done, sys.stderr.isatty()
-        layout = "{desc} {percentage:3.0f}%|{bar}|{postfix}"
+    def _watch(self, step: Step, label: str, began: float, stop: threading.Event) -> None:
+        done, live = self.done, sys.stderr.isatty()
+        layout = "{desc} |{bar}| run {percentage:.0f}% done{postfix}"
         with tqdm(total=self.total, desc=label, bar_format=layout, leave=False, disable=not live) as bar:
             while True:
                 if live:
@@ -68,19 +67,23 @@ class RunProgress:
                 if stop.wait(0.5 if live else LOG_SECONDS):
                     break
                 done = max(done, self.done + step.seconds_done(time.monotonic() - began))
-        if live:
-            say(f"{label}: {duration(time.monotonic() - began)}")
 
     @contextmanager
     def during(self, step: Step) -> Iterator[None]:
         if step.progress_file:
             step.progress_file.unlink(missing_ok=True)  # left by an interrupted attempt
-        stop = threading.Event()
-        watcher = threading.Thread(target=self._watch, args=(step, stop), daemon=True)
+        label = f"[{self.steps.index(step) + 1}/{len(self.steps)}] {step.label}"
+        began, stop = time.monotonic(), threading.Event()
+        watcher = threading.Thread(target=self._watch, args=(step, label, began, stop), daemon=True)
         watcher.start()
         try:
             yield
+        except KeyboardInterrupt:
+            say("Stopped. The same command goes on, and skips the jobs that finished.")
+            raise
         finally:
             stop.set()
             watcher.join()
         self.done += step.seconds
+        if sys.stderr.isatty():  # in place of the bar
+            say(f"{label}: {duration(time.monotonic() - began)}")

@@ -1,6 +1,7 @@
 """The one path from audio to scores, for validation, `tag` and `submit` alike."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -65,15 +66,17 @@ class Tagger:
 
     def __init__(self, header: Header, weights: Weights) -> None:
         self.header, self.tags, self.plan = header, list(header.tags), header.plan
-        self.networks: dict[str, list[nn.Module]] = {recipe.name: [] for recipe in self.plan.recipes}
-        for (name, _), state in weights.items():
-            with torch.device("meta"):  # skips drawing weights that would be overwritten
-                network = build_network(self.plan.by_name[name], len(self.tags))
-            try:
-                network.to_empty(device=best_device()).load_state_dict(state)
-            except RuntimeError:
-                raise EarmarkError(f"the model's weights for {name} do not fit this version's network") from None
-            self.networks[name].append(network.eval())
+        self.networks = {recipe.name: self._folds(recipe, weights) for recipe in self.plan.recipes}
+
+    def _folds(self, recipe: Recipe, weights: Weights) -> list[nn.Module]:
+        blank = build_network(recipe, len(self.tags)).to(best_device()).eval()
+        networks = [blank, *(deepcopy(blank) for _ in self.header.folds[1:])]  # copying is faster than drawing weights
+        try:
+            for network, fold in zip(networks, self.header.folds, strict=True):
+                network.load_state_dict(weights[recipe.name, fold])
+        except RuntimeError:
+            raise EarmarkError(f"the model's weights for {recipe.name} do not fit this version's network") from None
+        return networks
 
     @classmethod
     def load(cls, model: AnyPath) -> Self:
