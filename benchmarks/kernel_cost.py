@@ -16,7 +16,7 @@ def main() -> None:
         plan = Catalog().plan(name)
         tags, competition = (41, COMPETITION_2018) if name.startswith("agafonov") else (80, COMPETITION_2019)
         header = Header(tags=tuple(map(str, range(tags))), plan=plan, folds=(1, 2, 3, 4))
-        weights = {(recipe.name, 1): build_network(recipe, tags).state_dict() for recipe in plan.recipes}
+        weights = {(r.name, fold): build_network(r, tags).state_dict() for r in plan.recipes for fold in header.folds}
         each, clips = seconds_per_clip(header, weights), TEST_CLIPS[competition]
         print(f"| `{name}` | {each:.2f} | {clips:,} | {each * clips / 3600:.1f} |", flush=True)
 

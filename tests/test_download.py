@@ -101,9 +101,11 @@ def test_esc50_gets_a_label_table_with_its_folds_and_groups(server, tmp_path, mo
     for name in ("1-7-A-0.wav", "2-8-A-1.wav"):
         write_audio(source / "audio" / name, np.zeros(100))
     (source / "meta").mkdir()
-    rows = "1-7-A-0.wav,1,0,dog,True,7,A\n2-8-A-1.wav,2,1,rooster,True,8,A\n"
+    rows = "1-7-A-0.wav,1,0,dog,True,7,A\n2-8-A-1.wav,2,1,cow,False,8,A\n"
     (source / "meta/esc50.csv").write_text(f"filename,fold,target,category,esc10,src_file,take\n{rows}")
     shutil.make_archive(server.root / "esc", "zip", source.parent)
     monkeypatch.setattr(downloads, "ESC50", Remote("esc.zip", downloads.ESC50.url, md5(server.root / "esc.zip"), 1000))
     clips = load_corpus(download("ESC-50", tmp_path / "data")).clips
-    assert [(clip.tags, clip.fold, clip.group) for clip in clips] == [(("dog",), 1, "7"), (("rooster",), 2, "8")]
+    assert [(clip.tags, clip.fold, clip.group) for clip in clips] == [(("dog",), 1, "7"), (("cow",), 2, "8")]
+    ten = download("esc10", tmp_path / "ten") / "labels.csv"
+    assert ten.read_text() == "fname,labels,fold,group\n1-7-A-0.wav,dog,1,7\n"

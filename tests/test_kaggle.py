@@ -33,6 +33,7 @@ def run_kernel(bundle, home):
     before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
     sandbox = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", SANDBOX, root]
     if not shutil.which("unshare") or run_command(*sandbox, "true").returncode:
+        assert sys.executable == PYTHON, "a rehearsal on Kaggle's versions needs unshare, ip and user namespaces"
         sandbox = []
     notebook = [bundle / "kernel" / metadata["code_file"], home / "executed.ipynb"]
     parameters = ["-p", "input_root", root, "-p", "output_dir", output]
@@ -111,8 +112,8 @@ def test_the_named_competition_wins_when_several_are_mounted(tmp_path):
 
 def test_a_folder_with_other_files_is_never_prepared_for_upload(tmp_path):
     (tmp_path / "dataset").mkdir()
-    (tmp_path / "dataset/private.txt").touch()
-    with pytest.raises(EarmarkError, match=r"private\.txt would be uploaded"):
+    (tmp_path / "dataset/.env").touch()
+    with pytest.raises(EarmarkError, match=r"\.env would be uploaded"):
         training_bundle(Catalog().plan("demo"), [], tmp_path, "me", None, None)
 
 

@@ -190,7 +190,7 @@ def kernel(
 
 @app.command()
 def download(
-    name: Annotated[str, Argument(help="fsdkaggle2018, fsdkaggle2019 or esc50.")],
+    name: Annotated[str, Argument(help="fsdkaggle2018, fsdkaggle2019, esc50 or esc10.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: data/NAME.")] = None,
     noisy: Annotated[bool, Option(help="Fetch 2019's noisy set, which is most of its size.")] = True,
 ) -> None:

@@ -41,11 +41,11 @@ ESC50 = Remote(
 def download(name: str, folder: Path | None = None, noisy: bool = True) -> Path:
     """Fetch a data set, by default into `data/NAME`. The same call again keeps the files that are complete."""
     name = name.lower().replace("-", "")
-    record = choose("data set", name, {**ZENODO_RECORDS, "esc50": 0})
+    record = choose("data set", name, {**ZENODO_RECORDS, "esc50": 0, "esc10": 0})
     folder = folder or Path("data") / name
     pooch.get_logger().setLevel("WARNING")
     try:
-        _download_record(record, folder, noisy) if record else _download_esc50(folder)
+        _download_record(record, folder, noisy) if record else _download_esc(folder, name == "esc10")
     except requests.RequestException as error:
         address = error.request.url if error.request else name
         reason = f"HTTP {error.response.status_code}" if error.response is not None else "the connection failed"
@@ -72,13 +72,14 @@ def _download_record(record: int, folder: Path, noisy: bool) -> None:
         _unpack([folder / part.name for part in parts], folder / Path(parts[0].name).stem, (".wav",))
 
 
-def _download_esc50(folder: Path) -> None:
+def _download_esc(folder: Path, only_ten: bool) -> None:
     audio = folder / "audio"
     if not audio.is_dir():
         _fetch([ESC50], folder, unpacked=[ESC50])
         _unpack([folder / ESC50.name], audio, (".wav", "/esc50.csv", "/LICENSE"))
     if not (folder / "labels.csv").exists():
         table = read_table(Source(audio / "esc50.csv")).rename(columns={"category": "labels", "src_file": "group"})
+        table = table[table.esc10 == "True"] if only_ten else table
         write_table(table.set_index("fname")[["labels", "fold", "group"]], folder / "labels.csv")
 
 

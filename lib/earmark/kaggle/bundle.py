@@ -28,6 +28,7 @@ PACKAGE_FILE = "earmark.pyz"  # a zip under another name, since Kaggle unpacks a
 UNKNOWN_USER = "your-kaggle-name"
 CPU_LIMIT_SECONDS = 4 * 3600
 CPU_SAFETY = 2  # Kaggle's cores may be slower than these
+HARMLESS = {".DS_Store", ".ipynb_checkpoints"}
 PAYLOADS = {"submit": FILE_NAME, "train": TRAINING_FILE}
 
 
@@ -76,7 +77,7 @@ def _check_folder(folder: Path, job: str) -> None:
     """Everything in these folders gets uploaded, so they may hold nothing but an earlier bundle of the same kind."""
     own = {"dataset-metadata.json", PACKAGE_FILE, PAYLOADS[job], "kernel-metadata.json", f"{job}.ipynb"}
     for part in ("dataset", "kernel"):
-        if foreign := [path for path in (folder / part).glob("[!.]*") if path.name not in own]:
+        if foreign := [path for path in (folder / part).glob("*") if path.name not in own | HARMLESS]:
             raise EarmarkError(f"{foreign[0]} would be uploaded too; choose another folder")
 
 

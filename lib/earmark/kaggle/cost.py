@@ -17,8 +17,8 @@ TIMED_CORES = 2  # a big machine must not promise what a small kernel cannot kee
 
 
 def seconds_per_clip(header: Header, weights: Weights) -> float:
-    """From file to scores. One fold is timed, since the others cost the same."""
-    tagger = Tagger(header.model_copy(update={"folds": header.folds[:1]}), weights)
+    """From file to scores."""
+    tagger = Tagger(header, weights)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{seconds}.wav" for seconds in PROBE_SECONDS]
         for path, seconds in zip(paths, PROBE_SECONDS, strict=True):
@@ -29,6 +29,6 @@ def seconds_per_clip(header: Header, weights: Weights) -> float:
             tagger.tag(paths[0])  # builds filters and kernels
             start = time.perf_counter()
             tagger.tag(paths)
-            return (time.perf_counter() - start) / len(paths) * len(header.folds)
+            return (time.perf_counter() - start) / len(paths)
         finally:
             torch.set_num_threads(threads)

@@ -115,7 +115,8 @@ class Estimate:
         if not self.jobs:
             return
         seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 4)
-        say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, about {duration(seconds)} on this {device_name()}")
+        cost = f"about {duration(seconds)} on this {device_name()}, once the features are cached"
+        say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, {cost}")
         if seconds > LONG_SECONDS:
             smaller = {key: min(most, *(getattr(r, key) for r in self.plan.recipes)) for key, most in QUICK.items()}
             recipes = [recipe.model_copy(update=smaller) for recipe in self.plan.recipes]
