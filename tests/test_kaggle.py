@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -117,11 +119,12 @@ def test_a_folder_with_other_files_is_never_prepared_for_upload(tmp_path):
         training_bundle(Catalog().plan("demo"), [], tmp_path, "me", None, None)
 
 
+@pytest.mark.skipif(not find_spec("kaggle"), reason="the kaggle client is not installed")
 @pytest.mark.parametrize("training", [False, True])
 def test_the_kaggle_client_accepts_the_metadata(tmp_path, capsys, monkeypatch, training):
     """The real client's checks, with only its connection replaced."""
     monkeypatch.setattr(requests.Session, "send", MagicMock(side_effect=AssertionError("no network in tests")))
-    api = pytest.importorskip("kaggle.api.kaggle_api_extended").KaggleApi()
+    api = import_module("kaggle").KaggleApi()
     plan, bundle = Catalog().plan("demo-cnn1", epochs=1), tmp_path / "bundle"
     if training:
         training_bundle(Catalog().plan("cqt_n_weighted-max"), [], bundle, "me", None, None)
