@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -43,6 +45,21 @@ def test_replaced_audio_and_changed_settings_are_never_stale(cache, tmp_path):
     high = cached(cache, write_audio(tmp_path / "a.wav", tone(4400))).mean(axis=0).argmax()
     assert high > low + 30
     assert cached(cache, tmp_path / "a.wav", Variant(MEL.feature.model_copy(update={"bins": 40}))).shape[1] == 40
+
+
+def test_threads_never_parse_headers_at_the_same_time(cache, tmp_path, monkeypatch):
+    inside, overlaps, real = [], [], np.load
+
+    def slow_load(*arguments, **options):
+        inside.append(None)
+        time.sleep(0.01)
+        overlaps.append(len(inside))
+        inside.pop()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(np, "load", slow_load)
+    cache.fill({Source(write_audio(tmp_path / f"{n}.wav", tone(440 + n, 0.1))): [MEL] for n in range(9)})
+    assert overlaps == [1] * 9
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 20, 1000])

@@ -18,9 +18,11 @@ def on_all_cores(
     results = []
     with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(cpu_count()) as pool:
         try:
-            for result in pool.map(work, items):
-                results.append(result)
-                tick()
+            # The first item goes alone, so that lazy imports and filter banks are not raced for.
+            for share in (items[:1], items[1:]):
+                for result in pool.map(work, share):
+                    results.append(result)
+                    tick()
         finally:
             pool.shutdown(cancel_futures=True)
     return results

@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,8 @@ from earmark.parallel import on_all_cores
 from earmark.recipes.settings import Feature
 
 VERSION = 1  # raise it when the same audio and settings would give other values
+# numpy reads a header with `ast`, which fails at random in some Python 3.11 and 3.12 releases if threads overlap.
+HEADER_LOCK = threading.Lock()
 
 
 class Kept(BaseModel):
@@ -77,7 +80,8 @@ class Cache:
 
     def read(self, digest: str, variant: Variant) -> np.ndarray:
         """(frames, bins), mapped: only the frames that are used get read."""
-        return np.load(self._entry(digest, variant), mmap_mode="r")
+        with HEADER_LOCK:
+            return np.load(self._entry(digest, variant), mmap_mode="r")
 
     def _has(self, digest: str, variant: Variant) -> bool:
         try:
