@@ -35,6 +35,10 @@ def project_folder(name: str) -> Path:
     return package / name if (package / name).is_dir() else package.parents[1] / name
 
 
+def shipped_notebooks() -> list[Path]:
+    return sorted(project_folder("notebooks").glob("0*.ipynb"))
+
+
 def require_space(folder: Path, needed: float, purpose: str) -> None:
     """Refuse work that would fill the disk. The folder need not exist yet."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -44,7 +48,7 @@ def require_space(folder: Path, needed: float, purpose: str) -> None:
 
 def copy_notebooks(folder: Path) -> list[Path]:
     """Copy the five notebooks into a folder, never over one that has been changed."""
-    copies = {folder / path.name: path.read_bytes() for path in sorted(project_folder("notebooks").glob("0*.ipynb"))}
+    copies = {folder / path.name: path.read_bytes() for path in shipped_notebooks()}
     if changed := [path for path, content in copies.items() if path.exists() and path.read_bytes() != content]:
         raise EarmarkError(f"{changed[0]} exists and differs; choose another folder")
     for path, content in copies.items():

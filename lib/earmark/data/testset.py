@@ -20,10 +20,16 @@ class Exam:
 
     clips: dict[str, Source | None]
     top_three: bool  # 2018: `fname,label` with three tags. 2019: a column per tag
-    columns: list[str] | None  # the sample's tags, in its order
     truth: Source | None
     name_heading: str = "fname"
     header: list[str] | None = None  # the sample's, as it is written
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The sample's tags, in its order, if it has a column for each."""
+        if self.top_three or self.header is None:
+            return None
+        return [heading for heading in self.header if heading != self.name_heading]
 
 
 def truth_table(path: Path) -> Source:
@@ -52,9 +58,8 @@ def load_exam(root: Path) -> Exam | None:
         raise EarmarkError(f"most of the {len(clips)} clips in {rows} are not among the test audio")
     top_three = "label" in map(plain_heading, table.columns) and (sample is None or len(table.columns) == 2)
     if sample is None:
-        return Exam(clips, top_three, None, truth)
-    columns = None if top_three else list(table.columns[1:])
-    return Exam(clips, top_three, columns, truth, table.attrs["names"], table.attrs["header"])
+        return Exam(clips, top_three, truth)
+    return Exam(clips, top_three, truth, table.attrs["names"], table.attrs["header"])
 
 
 def require_exam(data: Path) -> Exam:

@@ -12,7 +12,7 @@ from pathlib import Path
 import earmark
 from earmark.data.folds import FOLDS
 from earmark.errors import EarmarkError
-from earmark.files import digest_of, project_folder, write_whole
+from earmark.files import digest_of, project_folder, shipped_notebooks, write_whole
 from earmark.kaggle.cost import seconds_per_clip
 from earmark.kaggle.inputs import TRAINING_FILE
 from earmark.messages import counted, duration
@@ -100,7 +100,7 @@ def _package() -> bytes:
     files = {
         f"earmark/{p.relative_to(package).as_posix()}": p for p in package.rglob("*") if p.suffix in (".py", ".toml")
     }
-    files |= {f"earmark/notebooks/{path.name}": path for path in project_folder("notebooks").glob("0*.ipynb")}
+    files |= {f"earmark/notebooks/{path.name}": path for path in shipped_notebooks()}
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, path in sorted(files.items()):

@@ -141,7 +141,7 @@ class Run:
         blank = Clip("", (), Source(self.record.data))
         return [replace(blank, **dict(clip)) for clip in self.record.clips]
 
-    @property
+    @cached_property
     def folds(self) -> list[int]:
         return sorted({clip.fold for clip in self.record.clips})
 

@@ -18,7 +18,7 @@ class Ensemble:
     def __init__(
         self, fusion: Fusion, clips: Sequence[Clip], tags: Sequence[str], members: Mapping[str, pd.DataFrame]
     ) -> None:
-        self.fusion, self.clips, self.tags = fusion, clips, list(tags)
+        self.fusion, self.tags = fusion, list(tags)
         self.names = [clip.name for clip in clips]
         self.members = {name: scores.loc[self.names, self.tags].to_numpy() for name, scores in members.items()}
         self.truth = multi_hot([clip.tags for clip in clips], tags)
