@@ -8,6 +8,8 @@ dependencies:
   - pytorch>=2.6
   - fastai>=2.8.7
   - fastcore<2 # conda-forge's fastai 2.8.7 breaks on fastcore 2
+  - timm>=1.0.17
+  - distributed
   - librosa>=0.11
   - numpy>=2
   - scipy

@@ -8,6 +8,7 @@ dependencies:
   - pytorch=2.10.*=cpu*
   - fastai=2.8.7
   - fastcore=1.12
+  - timm
   - librosa=0.11
   - numpy=2.0.2
   - pandas=2.2.2

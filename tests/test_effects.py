@@ -1,3 +1,4 @@
+import librosa
 import numpy as np
 import pytest
 
@@ -17,6 +18,17 @@ def test_stretch_changes_only_the_length_and_shift_only_the_pitch(effect):
     hertz = np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
     expected = (2 / effect.amount, 440) if effect.kind == "stretch" else (2, 440 * 2 ** (effect.amount / 12))
     assert (len(samples) / rate, hertz) == pytest.approx(expected, rel=0.003)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("effect", EFFECTS[::3], ids=str)
+def test_effects_match_librosa(effect):
+    noise = np.random.default_rng(0).normal(0, 0.1, RATE)
+    if effect.kind == "stretch":
+        expected = librosa.effects.time_stretch(noise, rate=effect.amount, n_fft=1024)
+    else:
+        expected = librosa.effects.pitch_shift(noise, sr=RATE, n_steps=effect.amount, n_fft=1024)
+    assert np.std(effect(Sound(noise.astype(np.float32), RATE)).samples - expected) < 0.05 * np.std(expected)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -3,6 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
+from scipy.signal import lfilter
 
 from earmark.audio.decode import Sound, decode
 from earmark.audio.silence import DETECTORS, keep_and_normalise, kept_samples
@@ -32,6 +33,16 @@ def test_both_cuts_are_within_10_ms_of_sox(real_clips, tmp_path):
         trimmed += len(samples) - (stop - start) > 0.1 * rate
     assert trimmed > 20
     assert np.mean(np.array(errors) <= 0.01) >= 0.99
+
+
+@pytest.mark.parametrize("gain", [1, 1e-25, 1e25])
+def test_activity_is_the_plain_moving_average_sample_for_sample(real_clips, gain):
+    for clip in real_clips[::25]:
+        samples, rate = decode(Source(clip))
+        decay = np.exp(-100 / rate)
+        energy = lfilter([1], [1, -decay], samples.astype(float) ** 2 + 1e-100)
+        keep = kept_samples(Sound(samples * np.float32(gain), rate), "activity")
+        assert np.sum(keep != (energy >= energy.max() / 10**4)) <= 1
 
 
 def bursts(level):

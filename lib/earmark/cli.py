@@ -1,14 +1,18 @@
 """The `earmark` command. Each command imports what it needs, so that help and mistakes are answered at once."""
 
+import gc
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from earmark.errors import EarmarkError
+
+if TYPE_CHECKING:
+    from earmark.tagging.tagger import Tagger
 
 app = typer.Typer(
     help="Audio tagging: from a folder of clips to a trained ensemble, a report and a submission.",
@@ -24,6 +28,24 @@ RunFolder = Annotated[Path, Option("--output", "-o", help="The run folder.")]
 CatalogFile = Annotated[Path | None, Option(help="A TOML file that adds to the catalog.")]
 Folds = Annotated[list[int] | None, Option("--fold", help="Train only this fold; repeatable.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
+Audio = Annotated[list[Path], Argument(help="Audio files or folders.")]
+Fast = Annotated[bool, Option("--fast", help="Nearly the same scores, sooner.")]
+
+
+def _unreadable(name: str, reason: Exception) -> None:
+    from earmark.messages import say
+
+    say(f"earmark: cannot read {name}: {reason}")
+
+
+def _load(model: Path, fast: bool) -> "Tagger":
+    gc.disable()  # importing torch makes a million objects that stay, and the collector would go over them many times
+    from earmark.tagging.tagger import Tagger
+
+    tagger = Tagger.load(model, fast)
+    gc.freeze()
+    gc.enable()
+    return tagger
 
 
 @app.command()
@@ -43,15 +65,17 @@ def train(
     folds: Folds = None,
     settings: Settings = None,
     catalog: CatalogFile = None,
+    jobs: Annotated[int | None, Option(min=1, help="Jobs side by side. Default: one for each GPU, or one.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
 ) -> None:
-    """Train, fuse, report and submit. The same command again skips the jobs that finished."""
+    """Train, fuse, report and submit. The same command again goes on from where it stopped."""
     from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
 
     plan = Catalog(catalog).plan(recipe or DEFAULT_RECIPE, **parse_settings(settings or []))
     from earmark.pipeline.results import summary
     from earmark.pipeline.train import train_plan
 
-    print(summary(train_plan(data, output, plan, folds or [])))
+    print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler)))
 
 
 @app.command()
@@ -77,30 +101,98 @@ def features(
 
 
 @app.command()
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete it. Features are made again when needed.")] = False,
+) -> None:
+    """Show the feature cache's place and size."""
+    from earmark.features.cache import Cache
+
+    sizes = Cache().sizes()
+    for name, size in sizes.items():
+        print(f"{size / 1e6:10,.1f} MB  {name}")
+    if clear:
+        Cache().clear()
+    print(f"{sum(sizes.values()) / 1e6:10,.1f} MB  {'cleared from' if clear else 'in'} {Cache().root}")
+
+
+@app.command()
 def tag(
     model: Model,
-    audio: Annotated[list[Path], Argument(help="Audio files or folders.")],
+    audio: Audio,
     output: Annotated[Path | None, Option("--output", "-o", help="Write every tag's score to this CSV file.")] = None,
     top: Annotated[int, Option(min=1, help="How many tags to print for each clip.")] = 3,
+    heard: Annotated[Path | None, Option(help="Write the tags that were heard to this CSV file.")] = None,
+    fast: Fast = False,
 ) -> None:
-    """Print each clip's top tags, or write all scores."""
+    """Print each clip's top tags and which were heard, or write all scores."""
     from earmark.data.names import name_audio
-    from earmark.data.tables import check_output, write_table
-    from earmark.messages import say
+    from earmark.data.output import check_output, write_rows
+
+    sources = name_audio(audio)
+    for path in filter(None, (output, heard)):
+        check_output(path)
+    tagger = _load(model, fast)
+    tagged = tagger.tag_clips(sources, _unreadable)
+    if output and tagged:
+        write_rows(output, [("fname", *tagger.tags), *((name, *own.scores) for name, own in tagged.items())])
+        print(f"Wrote {output}")
+    if heard and tagged:
+        write_rows(heard, [("fname", "labels"), *((name, ",".join(own.heard)) for name, own in tagged.items())])
+        print(f"Wrote {heard}")
+    for name, own in () if output or heard else tagged.items():
+        best = sorted(zip(tagger.tags, own.scores, strict=True), key=lambda pair: -pair[1])[:top]
+        verdict = f" (heard: {', '.join(own.heard) or 'none of these'})" if tagger.header.thresholds else ""
+        print(f"{name}: {', '.join(f'{label} {score:.3f}' for label, score in best)}{verdict}")
+    if len(tagged) < len(sources):
+        raise typer.Exit(1)
+
+
+@app.command()
+def scan(
+    model: Model,
+    audio: Audio,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the events to this CSV file.")] = None,
+    raven: Annotated[Path | None, Option(help="A folder for a Raven selection table of each recording.")] = None,
+    audacity: Annotated[Path | None, Option(help="A folder for each recording's Audacity labels.")] = None,
+    timeline: Annotated[Path | None, Option(help="A folder for a picture of each recording.")] = None,
+    window: Annotated[float | None, Option(help="Seconds that are heard at a time. Default: the model's.")] = None,
+    overlap: Annotated[float, Option(help="The share of a window that the next one hears again.")] = 0.5,
+    threshold: Annotated[float | None, Option(help="For every tag. Default: the model's own for each.")] = None,
+    fast: Fast = False,
+) -> None:
+    """Find events in long recordings."""
+    from earmark.data import events as formats
+    from earmark.data.names import name_audio
+    from earmark.data.output import check_output
+    from earmark.messages import counted
 
     sources = name_audio(audio)
     if output:
         check_output(output)
-    from earmark.tagging.tagger import Tagger
+    tables = formats.paths_beside(raven, sources, formats.RAVEN_SUFFIX) if raven else {}
+    labels = formats.paths_beside(audacity, sources, formats.AUDACITY_SUFFIX) if audacity else {}
+    pictures = formats.paths_beside(timeline, sources, ".png") if timeline else {}
+    tagger = _load(model, fast)
+    feature, found = tagger.plan.features[0], {}
+    for name, events in tagger.scan_clips(sources, _unreadable, window=window, overlap=overlap, threshold=threshold):
+        found[name] = events
+        if tables:
+            formats.write_raven(tables[name], events, (feature.fmin, feature.fmax or feature.rate / 2))
+        if labels:
+            formats.write_audacity(labels[name], events)
+        if pictures:
+            from earmark.report.timeline import plot_timeline
 
-    scores = Tagger.load(model).tag_sources(sources, lambda name, why: say(f"earmark: cannot read {name}: {why}"))
-    if output and len(scores):
-        write_table(scores, output, for_spreadsheets=True)
-        print(f"Wrote {output}")
-    else:
-        for name, row in scores.iterrows():
-            print(f"{name}: " + ", ".join(f"{label} {score:.3f}" for label, score in row.nlargest(top).items()))
-    if len(scores) < len(sources):
+            pictures[name].parent.mkdir(parents=True, exist_ok=True)
+            plot_timeline(sources[name], events, feature, name).savefig(pictures[name], dpi=150)
+        for event in [] if output else events:
+            print(f"{name}: {event.start:.2f} to {event.end:.2f} s, {event.tag} {event.score:.3f}")
+    if output and found:
+        formats.write_events(output, found)
+    if found:
+        total = f"{counted(sum(map(len, found.values())), 'event')} in {counted(len(found), 'recording')}"
+        print(f"Wrote {output}: {total}" if output else f"Found {total}")
+    if len(found) < len(sources):
         raise typer.Exit(1)
 
 
@@ -109,20 +201,20 @@ def submit(
     model: Model,
     data: Annotated[Path, Argument(help="A competition's folder.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: submissions/, with a ledger row.")] = None,
+    fast: Fast = False,
 ) -> None:
     """Write a submission in the form of the competition's sample."""
-    from earmark.data.tables import check_output
+    from earmark.data.output import check_output
     from earmark.data.testset import require_exam
     from earmark.messages import say
 
     exam = require_exam(data)
     if output:
         check_output(output)
+    tagger = _load(model, fast)
     from earmark.kaggle.ledger import Entry
     from earmark.tagging.submit import write_submission
-    from earmark.tagging.tagger import Tagger
 
-    tagger = Tagger.load(model)
     entry = Entry(model, tagger.header, exam.top_three)
     for note in write_submission(tagger, exam, output or entry.path):
         say(note)
@@ -171,21 +263,23 @@ def kernel(
     user: Annotated[str | None, Option(help="Your Kaggle name; default: from the kaggle command's set-up.")] = None,
     competition: Annotated[str | None, Option(help="The competition's slug; default: 2018's or 2019's.")] = None,
     gpu: Annotated[bool | None, Option("--gpu/--cpu", help="Default: the CPU where that fits the time limit.")] = None,
+    fast: Fast = False,
+    after: Annotated[str | None, Option(metavar="OWNER/SLUG", help="Go on from this training kernel's output.")] = None,
 ) -> None:
     """Write a Kaggle dataset and kernel that make a submission, or that train."""
     from earmark.recipes.catalog import Catalog, parse_settings
 
-    if model and not (recipe or folds or settings or catalog):
+    if model and not (recipe or folds or settings or catalog or after):
         from earmark.kaggle.bundle import submission_bundle
 
-        print(submission_bundle(model, output, user, competition, gpu))
-    elif recipe and not model:
+        print(submission_bundle(model, output, user, competition, gpu, fast))
+    elif recipe and not (model or fast):
         plan = Catalog(catalog).plan(recipe, **parse_settings(settings or []))
         from earmark.kaggle.bundle import training_bundle
 
-        print(training_bundle(plan, folds or [], output, user, competition, gpu))
+        print(training_bundle(plan, folds or [], output, user, competition, gpu, after))
     else:
-        raise EarmarkError("give either a run, or --train RECIPE with any --fold, --set and --catalog")
+        raise EarmarkError("give either a run with any --fast, or --train RECIPE with any --fold, --set and --after")
 
 
 @app.command()

@@ -23,7 +23,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> EarmarkError:
     """The error for a misspelt name, with the nearest right one or else all of them."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
-    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
+    listed = ", ".join(names[:40]) + (" and more" if names[40:] else "")
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {listed}"
     return EarmarkError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -27,7 +27,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
-def progress_bar(total: int, description: str, unit: str = "clip") -> tqdm:
+def progress_bar(total: int | None, description: str, unit: str = "clip") -> tqdm:
     """A bar that appears once work takes a while, and writes seldom to a log or a notebook."""
     interval = 0.2 if sys.stderr.isatty() else 15
     return tqdm(total=total, desc=description, unit=unit, delay=max(1, interval), mininterval=interval)

@@ -1,14 +1,26 @@
 """Per-clip work on all cores. Decoders, FFTs and matrix products release the GIL, so threads are enough."""
 
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """As many as this process may use: affinity, container quotas and `LOKY_MAX_CPU_COUNT` all count."""
+    from joblib import cpu_count  # one clip does without this import
+
+    return cpu_count()
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def on_all_cores(
@@ -16,13 +28,11 @@ def on_all_cores(
 ) -> list[Result]:
     """`work` of each item, in order; `tick` is called once per result."""
     results = []
-    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(cpu_count()) as pool:
+    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores() if items[1:] else 1) as pool:
         try:
-            # The first item goes alone, so that lazy imports and filter banks are not raced for.
-            for share in (items[:1], items[1:]):
-                for result in pool.map(work, share):
-                    results.append(result)
-                    tick()
+            for result in pool.map(work, items):
+                results.append(result)
+                tick()
         finally:
             pool.shutdown(cancel_futures=True)
     return results

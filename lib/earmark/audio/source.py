@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from earmark.errors import EarmarkError
 
+LARGEST_ZIPPED_BYTES = 1 << 30  # a zip's member is unpacked into memory
+
 
 @functools.lru_cache(maxsize=128)
 def _opened_zip(path: Path, changed: int, thread: int) -> zipfile.ZipFile:
@@ -35,6 +37,7 @@ def open_zip(path: Path) -> zipfile.ZipFile:
 class Source:
     path: Path
     member: str | None = None
+    span: tuple[float, float] | None = None  # seconds, where a clip is part of a recording
 
     def __str__(self) -> str:
         return str(self.path / self.member if self.member else self.path)
@@ -42,12 +45,17 @@ class Source:
     def open(self) -> BinaryIO:
         if not self.member:
             return self.path.open("rb")
+        archive = open_zip(self.path)
+        if (size := archive.getinfo(self.member).file_size) > LARGEST_ZIPPED_BYTES:
+            raise OSError(errno.EFBIG, "it unzips to over 1 GiB; unpack the zip", str(self))
         try:
-            return io.BytesIO(open_zip(self.path).read(self.member))
+            with archive.open(self.member) as member:
+                return io.BytesIO(member.read(size + 1))  # no more than it declares, whatever it holds
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # damaged, encrypted or Deflate64
             raise OSError(errno.EIO, f"it cannot be unzipped: {error}", str(self)) from None
 
     def stamp(self) -> str:
         """Text that changes whenever the bytes may have, found without reading them."""
         status = self.path.stat()
-        return f"{self.path.absolute()}|{self.member}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"
+        parts = self.path.absolute(), self.member, self.span, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return "|".join(map(str, parts))

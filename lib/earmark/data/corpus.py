@@ -1,12 +1,15 @@
 """Labelled clips, whatever layout they came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from earmark.audio.source import Source
+from earmark.errors import EarmarkError
+
+MISSING = "the file is missing"
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Clip:
     group: str | None = None
     fold: int | None = None  # a noisy clip never validates; with a fold, it sits that fold out
     digest: str = ""  # of the samples, once they have been decoded
+    level: float | None = None  # of the loudest moment in dB, likewise
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,13 @@ class Corpus:
     @property
     def noisy(self) -> list[Clip]:
         return [clip for clip in self.clips if clip.noisy]
+
+    def tagged_only(self) -> "Corpus":
+        """Without the clips that have no tag, which a softmax cannot learn from."""
+        untagged = {clip.name: "it has no tag, and a softmax cannot learn that" for clip in self.clips if not clip.tags}
+        if len(self.tags) < 2:
+            raise EarmarkError(f"{self.root} has one tag, and a softmax needs two; use --recipe default or scratch")
+        return replace(self, clips=[clip for clip in self.clips if clip.tags], skipped=self.skipped | untagged)
 
     @property
     def folds(self) -> list[int]:

@@ -44,11 +44,14 @@ def stratify(clips: Sequence[Clip], count: int = FOLDS) -> np.ndarray:
     totals = truth.sum(axis=0)
     families = [(members, truth[members].sum(axis=0)) for members in related(clips)]
 
+    def shuffled(members: list[int]) -> str:
+        """Hashed names shuffle the clips, the same way in every layout and row order."""
+        tagged = [index for index in members if clips[index].tags]
+        return min(digest_of(clips[index].name.encode()) for index in tagged or members)
+
     def placing_order(family: tuple[list[int], np.ndarray]) -> tuple[int, int, str]:
         members, counts = family
-        # Hashed names shuffle the clips, the same way in every layout and row order.
-        shuffled = min(digest_of(clips[index].name.encode()) for index in members)
-        return totals[counts > 0].min(), -counts.sum(), shuffled
+        return totals[counts > 0].min(), -counts.sum(), shuffled(members)
 
     folds = np.zeros(len(clips), dtype=int)
     placed = np.zeros((count, len(tags)), dtype=int)
@@ -57,6 +60,10 @@ def stratify(clips: Sequence[Clip], count: int = FOLDS) -> np.ndarray:
         fold = np.lexsort((placed.sum(axis=1), crowding))[0]
         placed[fold] += counts
         folds[members] = fold + 1
+    # Clips with no tag come last, so the others' folds do not depend on whether a recipe can use them.
+    rest = [members for members, _ in families if not folds[members[0]] and not all(clips[i].noisy for i in members)]
+    for place, members in enumerate(sorted(rest, key=shuffled)):
+        folds[members] = 1 + place % max(1, int(placed.any(axis=1).sum()))
     return folds
 
 

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.audio.source import Source
-from earmark.data.corpus import Clip, Corpus
+from earmark.data.corpus import MISSING, Clip, Corpus
 from earmark.data.folder import DataFolder
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
+from earmark.data.recordings import annotated_corpus
 from earmark.data.testset import SAMPLE, TEST_PLACES
 from earmark.errors import EarmarkError
-from earmark.messages import some
+from earmark.messages import counted, some
+from earmark.recipes.settings import Plan
 
 
 class LabelledSet(NamedTuple):
@@ -50,21 +52,26 @@ FAULTY_2019_CLIPS = {
 }
 NO_TAG_FOLDER = "_background"
 SPLIT_FOLDER = r"(fsdkaggle\d+\.)?(audio_?)?(|train.*|test.*|val|valid.*|dev|eval.*|fold_?\d+)"
-MISSING = "the file is missing"
 
 
-def load_corpus(root: Path) -> Corpus:
-    """The labelled clips in a folder. Reads tables and lists files, but opens no audio."""
+def load_corpus(root: Path, plan: Plan | None = None) -> Corpus:
+    """The labelled clips in a folder, or those of them that a plan can learn from."""
     folder = DataFolder(root)
     layout = next((name for name, sets in LAYOUTS.items() if folder.table(*sets[0].tables)), None)
-    corpus = _from_tables(folder, layout) if layout else _from_tag_folders(folder)
-    skipped = {clip.name: "it has no tag" for clip in corpus.clips if not clip.tags}
+    corpus = annotated_corpus(folder) if layout in (None, "labels.csv") else None
+    corpus = corpus or (_from_tables(folder, layout) if layout else _from_tag_folders(folder))
     if layout == "2019 competition":
-        skipped |= {c.name: FAULTY_2019_CLIPS[c.name] for c in corpus.curated if c.name in FAULTY_2019_CLIPS}
-    corpus = replace(corpus, clips=[c for c in corpus.clips if c.name not in skipped], skipped=corpus.skipped | skipped)
-    if len(corpus.tags) < 2:
-        raise EarmarkError(f"{root} has clips of {len(corpus.tags)} tags; training needs at least two")
-    return corpus
+        faulty = {c.name: FAULTY_2019_CLIPS[c.name] for c in corpus.curated if c.name in FAULTY_2019_CLIPS}
+        clips = [clip for clip in corpus.clips if clip.name not in faulty]
+        corpus = replace(corpus, clips=clips, skipped=corpus.skipped | faulty)
+    if _classes(corpus) < 2:
+        has = counted(len(corpus.tags), "tag")
+        raise EarmarkError(f"{root} has clips of {has}; training needs two tags, or one and clips with no tag")
+    return corpus.tagged_only() if plan and not plan.learns_untagged else corpus
+
+
+def _classes(corpus: Corpus) -> int:
+    return len(corpus.tags) + any(not clip.tags for clip in corpus.clips)
 
 
 def _from_tables(folder: DataFolder, layout: str) -> Corpus:
@@ -116,8 +123,9 @@ def _from_tag_folders(folder: DataFolder) -> Corpus:
             skipped[name] = "it is in no tag's folder"
     corpus = Corpus(folder.root, "folder per tag", clips, skipped)
     tables = [name for name in folder.files if "/" not in name and name.lower().endswith(".csv")]
-    if len(corpus.tags) < 2 or all(re.fullmatch(SPLIT_FOLDER, tag.lower()) for tag in corpus.tags):
+    if _classes(corpus) < 2 or all(re.fullmatch(SPLIT_FOLDER, tag.lower()) for tag in corpus.tags):
         hint = f"; if {tables[0]} holds the labels, call it labels.csv" if tables else ""
         hint += f"; its folders of audio are {some(corpus.tags)}" if corpus.tags else ""
-        raise EarmarkError(f"{folder.root} has no labels.csv, competition tables or folder for each of two tags{hint}")
+        layouts = "labels.csv, annotations, competition tables or folder for each of two tags"
+        raise EarmarkError(f"{folder.root} has no {layouts}{hint}")
     return corpus

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -18,8 +18,6 @@ from earmark.messages import some
 NAME_COLUMNS = ("fname", "filename", "file_name", "file")
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
-INPUT_TABLE = r"labels|sample_submission|train(_curated|_noisy)?|.*_post_competition.*"
-FORMULA = r"'*([=@]|[+-].*[^\w ./-])"  # -0DLPzsiXXE.wav can run nothing, and is left for joins to find
 
 
 def plain_heading(cell: str) -> str:
@@ -37,29 +35,33 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
-def _find_header(text: str, source: Source) -> tuple[str, int, list[str]]:
+def _find_header(text: str, source: Source, keys: Sequence[str]) -> tuple[str, int, list[str]]:
     """The first line that names a file column, under the delimiter that splits it most."""
     candidates = [
         (delimiter, line, cells)
         for delimiter in DELIMITERS
         for line, cells in islice(_rows(text, delimiter), HEADER_SEARCH_LINES)
-        if any(plain_heading(cell) in NAME_COLUMNS for cell in cells)
+        if any(plain_heading(cell) in keys for cell in cells)
     ]
     if not candidates:
         seen = some(next(_rows(text, ","), (0, ["nothing"]))[1])
-        raise EarmarkError(f"{source} has no column of file names ({', '.join(NAME_COLUMNS)}); it starts with {seen}")
+        raise EarmarkError(f"{source} has no column of file names ({', '.join(keys)}); it starts with {seen}")
     return min(candidates, key=lambda found: (found[1], -len(found[2])))
 
 
-def read_table(source: Source) -> pd.DataFrame:
+def read_text(source: Source) -> str:
+    with source.open() as file:
+        return UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_table(source: Source, keys: Sequence[str] = NAME_COLUMNS) -> pd.DataFrame:
     """Every cell as text, indexed by line number. The column of file names comes first and is called `fname`.
 
     `attrs` keeps that column's own heading as `names`, and the `header` as it was written.
     """
-    with source.open() as file:
-        text = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = read_text(source)
     try:
-        delimiter, header_line, header = _find_header(text, source)
+        delimiter, header_line, header = _find_header(text, source, keys)
         rows = {line: cells for line, cells in _rows(text, delimiter) if line > header_line and cells != header}
     except csv.Error as error:
         raise EarmarkError(f"{source} is not a CSV table: {error}") from None
@@ -74,35 +76,15 @@ def read_table(source: Source) -> pd.DataFrame:
     if repeated := sorted({heading for heading in header if heading and header.count(heading) > 1}):
         raise EarmarkError(f"{source} has more than one column called {some(repeated)}")
     table = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
-    names = next(h for wanted in NAME_COLUMNS for h in header if plain_heading(h) == wanted)
+    names = next(h for wanted in keys for h in header if plain_heading(h) == wanted)
     table = table[[names, *(heading for heading in header if heading and heading != names)]]
     table = table.set_axis(["fname", *table.columns[1:]], axis=1)
     table.attrs = {"names": names, "header": [heading for heading in header if heading]}
     return table
 
 
-def as_text(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if re.match(FORMULA, cell) else cell
-
-
-def from_text(cell: str) -> str:
-    return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
-
-
-def check_output(path: Path) -> None:
-    """Refuse at once an output that would fail after the work, or replace something that is not a CSV file."""
-    if path.is_dir() or (path.is_file() and path.suffix.lower() != ".csv"):
-        raise EarmarkError(f"{path} exists and is not a CSV file; choose another output")
-    if path.is_file() and re.fullmatch(INPUT_TABLE, path.stem.lower()):
-        raise EarmarkError(f"{path} looks like one of the data's own tables; choose another output")
-
-
-def write_table(table: pd.DataFrame, path: Path, for_spreadsheets: bool = False) -> None:
-    """Write a table whose index is the file names."""
-    if for_spreadsheets:
-        table = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
-        table = table.rename(index=as_text, columns=as_text)
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write a table whose index is the file names, for programs to read."""
     write_whole(path, table.to_csv(index_label="fname", lineterminator="\n"))
 
 

@@ -1,7 +1,10 @@
 """The feature cache: one unpadded float16 file per clip and feature, keyed by audio content and settings."""
 
+import functools
 import io
 import os
+import re
+import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +14,9 @@ import numpy as np
 from platformdirs import user_cache_path
 from pydantic import BaseModel
 
-from earmark.audio.decode import decode
+from earmark.audio.decode import LONGEST_CLIP_SECONDS, decode
 from earmark.audio.effects import Effect
+from earmark.audio.loudness import level_of
 from earmark.audio.silence import DETECTORS, peak_of
 from earmark.audio.source import Source
 from earmark.errors import UnreadableAudio
@@ -41,6 +45,7 @@ class Summary(BaseModel):
     digest: str
     seconds: float
     peak: float
+    level: float  # of the loudest moment, in dB
     kept: dict[str, Kept]
 
 
@@ -56,6 +61,7 @@ def _summarise(extractor: Extractor) -> Summary:
         digest=digest_of(str(rate).encode(), np.ascontiguousarray(samples).data),
         seconds=extractor.sound.seconds,
         peak=peak_of(samples),
+        level=level_of(extractor.sound),
         kept={
             method: Kept(
                 start=keep.argmax() / rate,
@@ -67,16 +73,33 @@ def _summarise(extractor: Extractor) -> Summary:
     )
 
 
+@functools.cache
+def _folder_name(feature: Feature) -> str:
+    return f"{feature.name}-{digest_of(feature.model_dump_json(exclude={'name'}, exclude_none=True).encode())[:12]}"
+
+
 class Cache:
     """Lives in `EARMARK_CACHE`, else in the user's cache folder. Any number of processes may share it."""
 
-    def __init__(self) -> None:
-        self.root = Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark")).absolute() / f"v{VERSION}"
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = Path(home or os.environ.get("EARMARK_CACHE") or user_cache_path("earmark")).absolute()
+        self.root = self.home / f"v{VERSION}"
+
+    def _folders(self) -> list[Path]:
+        """Only the cache's own, since `EARMARK_CACHE` may name a folder that holds other things."""
+        return [path for path in sorted(self.root.glob("*")) if re.fullmatch(r"summaries|.+-[0-9a-f]{12}", path.name)]
+
+    def sizes(self) -> dict[str, int]:
+        """Bytes in each of its folders."""
+        return {folder.name: sum(file.stat().st_size for file in folder.iterdir()) for folder in self._folders()}
+
+    def clear(self) -> None:
+        for folder in self._folders():
+            shutil.rmtree(folder)
 
     def _entry(self, digest: str, variant: Variant) -> Path:
-        settings = digest_of(variant.feature.model_dump_json(exclude={"name"}).encode())[:12]
         name = f"{digest}-{variant.effect}.npy" if variant.effect else f"{digest}.npy"
-        return self.root / f"{variant.feature.name}-{settings}" / name
+        return self.root / _folder_name(variant.feature) / name
 
     def read(self, digest: str, variant: Variant) -> np.ndarray:
         """(frames, bins), mapped: only the frames that are used get read."""
@@ -103,7 +126,7 @@ class Cache:
 
     def _build(self, source: Source, variants: Sequence[Variant]) -> Summary | UnreadableAudio:
         try:
-            extractor = Extractor(decode(source))
+            extractor = Extractor(decode(source, LONGEST_CLIP_SECONDS))
         except UnreadableAudio as reason:
             return reason
         summary = _summarise(extractor)

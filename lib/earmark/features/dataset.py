@@ -49,5 +49,7 @@ def prepare(corpus: Corpus, features: Sequence[Feature] = ()) -> Dataset:
         failed = [f"{clip.name} ({unreadable[clip.name]})" for clip in clips if clip.source not in summaries]
         if 2 * len(failed) > len(clips):
             raise EarmarkError(f"{len(failed)} of {len(clips)} clips cannot be read: {some(failed, 3)}")
-    readable = [replace(c, digest=summaries[c.source].digest) for c in corpus.clips if c.source in summaries]
+    readable = [
+        replace(c, digest=own.digest, level=own.level) for c in corpus.clips if (own := summaries.get(c.source))
+    ]
     return Dataset(replace(corpus, clips=assign_folds(readable), skipped=corpus.skipped | unreadable), summaries, cache)

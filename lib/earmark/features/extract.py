@@ -21,7 +21,7 @@ def standardise(values: np.ndarray) -> np.ndarray:
     if values.min() == values.max():
         return np.zeros_like(values)
     centred = values - np.float32(values.mean(dtype=np.float64))
-    return centred / np.float32(centred.std(dtype=np.float64))
+    return np.divide(centred, np.float32(np.sqrt(np.square(centred).mean(dtype=np.float64))), out=centred)
 
 
 class Extractor:
@@ -29,6 +29,7 @@ class Extractor:
 
     def __init__(self, sound: Sound, trim: bool = True) -> None:
         self.sound, self.trim = sound, trim
+        self._constant = sound.samples.min() == sound.samples.max()
         self._masks: dict[str, np.ndarray] = {}
         self._signals: dict[tuple[str, int, Effect | None], Signal] = {}
 
@@ -52,7 +53,7 @@ class Extractor:
         transform = choose("transform", feature.transform, TRANSFORMS)
         values = transform(self._signal(feature, effect), feature)
         # Of a constant clip, standardising would blow up the filters' own shapes.
-        return standardise(values) if np.ptp(self.sound.samples) else np.zeros_like(values)
+        return np.zeros_like(values) if self._constant else standardise(values)
 
     def stored(self, feature: Feature, effect: Effect | None = None) -> np.ndarray:
         """The same in float16: what the cache holds, and so what every network hears, in training or tagging."""
@@ -65,12 +66,17 @@ def check_feature(feature: Feature) -> None:
     Extractor(Sound(np.random.default_rng(0).random(feature.hop, np.float32), feature.rate)).values(feature)
 
 
+@functools.cache
+def _built_in(name: str) -> Feature:
+    return Catalog().feature(name)
+
+
 def extract(path: str | PathLike[str], feature: str | Feature = "mel_n", trim: bool = True) -> np.ndarray:
     """A file's feature as (bins, frames) in float32, standardised and unpadded.
 
     `trim=False` skips the silence step and its peak normalisation.
     """
-    settings = Catalog().feature(feature) if isinstance(feature, str) else feature
+    settings = _built_in(feature) if isinstance(feature, str) else feature
     try:
         return Extractor(decode(Source(Path(path))), trim).values(settings).T
     except UnreadableAudio as reason:

@@ -1,12 +1,12 @@
 """The papers' spectrograms, before standardising. Each takes a `Signal` and gives (frames, bins)."""
 
-import functools
 from collections.abc import Callable
 
-import librosa
 import numpy as np
 
-from earmark.features.spectra import cqt_hertz, cqt_magnitude, stft_magnitude
+from earmark.audio.fourier import stft_magnitude
+from earmark.features.cqt import cqt_hertz, cqt_magnitude
+from earmark.features.scales import a_weighting, to_mel
 from earmark.recipes.settings import Feature
 
 LEAST_POWER = 1e-10
@@ -26,17 +26,6 @@ class Signal:
         return self._stfts[setting]
 
 
-@functools.cache
-def mel_bank(feature: Feature) -> np.ndarray:
-    """(STFT bins, mel bins)."""
-    return librosa.filters.mel(sr=feature.rate, n_fft=feature.fft, n_mels=feature.bins, fmin=feature.fmin).T.copy()
-
-
-def a_weighting(hertz: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):  # 0 Hz is clipped to -80 dB
-        return librosa.A_weighting(hertz).astype(np.float32)
-
-
 def decibels(power: np.ndarray, top_db: float) -> np.ndarray:
     """Power in dB, at most `top_db` under its highest. Overwrites `power`."""
     np.maximum(power, max(LEAST_POWER, power.max() * 10 ** (-top_db / 10)), out=power)
@@ -44,12 +33,13 @@ def decibels(power: np.ndarray, top_db: float) -> np.ndarray:
 
 
 def mel_of_log(signal: Signal, feature: Feature) -> np.ndarray:
-    return np.log10(1 + signal.stft(feature)) @ mel_bank(feature)
+    raised = signal.stft(feature) + 1
+    return to_mel(np.log10(raised, out=raised), feature)
 
 
 def mel_of_weighted(signal: Signal, feature: Feature) -> np.ndarray:
     weights = a_weighting(np.fft.rfftfreq(feature.fft, 1 / feature.rate))
-    return (decibels(signal.stft(feature) ** 2, top_db=99) + weights) @ mel_bank(feature)
+    return to_mel(decibels(signal.stft(feature) ** 2, top_db=99), feature) + to_mel(weights[None], feature)
 
 
 def weighted_cqt(signal: Signal, feature: Feature) -> np.ndarray:
@@ -58,7 +48,7 @@ def weighted_cqt(signal: Signal, feature: Feature) -> np.ndarray:
 
 
 def log_of_mel(signal: Signal, feature: Feature) -> np.ndarray:
-    return decibels(signal.stft(feature) ** 2 @ mel_bank(feature), top_db=80)
+    return decibels(to_mel(signal.stft(feature) ** 2, feature), top_db=80)
 
 
 TRANSFORMS: dict[str, Callable[[Signal, Feature], np.ndarray]] = {

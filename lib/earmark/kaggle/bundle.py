@@ -14,8 +14,9 @@ from earmark.data.folds import FOLDS
 from earmark.errors import EarmarkError
 from earmark.files import digest_of, project_folder, shipped_notebooks, write_whole
 from earmark.kaggle.cost import seconds_per_clip
-from earmark.kaggle.inputs import TRAINING_FILE
+from earmark.kaggle.inputs import BACKBONES, TRAINING_FILE
 from earmark.messages import counted, duration
+from earmark.networks.backbones import FILES, backbone_folder
 from earmark.pipeline.estimate import Stopwatch
 from earmark.pipeline.run import check_fold
 from earmark.recipes.settings import Plan
@@ -32,7 +33,9 @@ HARMLESS = {".DS_Store", ".ipynb_checkpoints"}
 PAYLOADS = {"submit": FILE_NAME, "train": TRAINING_FILE}
 
 
-def submission_bundle(model: Path, folder: Path, user: str | None, competition: str | None, gpu: bool | None) -> str:
+def submission_bundle(
+    model: Path, folder: Path, user: str | None, competition: str | None, gpu: bool | None, fast: bool = False
+) -> str:
     """The kernel that tags a competition's test set. Gives what to tell the user."""
     _check_folder(folder, "submit")
     header, weights = load_model(model)
@@ -40,7 +43,7 @@ def submission_bundle(model: Path, folder: Path, user: str | None, competition: 
     if not (competition or header.layout.endswith("competition")):
         notes.append("This model was not trained on either competition: name the one that it fits with --competition.")
     competition = competition or (COMPETITION_2018 if header.layout.startswith("2018") else COMPETITION_2019)
-    each, clips = seconds_per_clip(header, weights), TEST_CLIPS.get(competition, TEST_CLIPS[COMPETITION_2019])
+    each, clips = seconds_per_clip(header, weights, fast), TEST_CLIPS.get(competition, TEST_CLIPS[COMPETITION_2019])
     fits_cpu = device_name() == "CPU" and CPU_SAFETY * each * clips < CPU_LIMIT_SECONDS
     gpu = not fits_cpu if gpu is None else gpu
     notes += [
@@ -49,14 +52,22 @@ def submission_bundle(model: Path, folder: Path, user: str | None, competition: 
     ]
     if not (gpu or fits_cpu):
         notes.append("Without a GPU it may run out of time.")
-    payload = model_path(model).read_bytes()
-    return "\n".join([*notes, _write(folder, "submit", header.plan.name, payload, user, competition, gpu)])
+    files = {FILE_NAME: model_path(model).read_bytes(), PACKAGE_FILE: _package()}
+    return "\n".join([*notes, _write(folder, "submit", header.plan.name, files, user, competition, gpu, fast=fast)])
 
 
 def training_bundle(
-    plan: Plan, folds: Sequence[int], folder: Path, user: str | None, competition: str | None, gpu: bool | None
+    plan: Plan,
+    folds: Sequence[int],
+    folder: Path,
+    user: str | None,
+    competition: str | None,
+    gpu: bool | None,
+    after: str | None = None,
 ) -> str:
-    """The kernel that trains on Kaggle and leaves a run folder as its output."""
+    """The kernel that trains on Kaggle and leaves a run folder as its output. It goes on from the kernel `after`."""
+    if after and not re.fullmatch(r"[\w.-]+/[\w-]+", after):
+        raise EarmarkError(f"{after!r} is not a kernel's name, which is OWNER/SLUG")
     _check_folder(folder, "train")
     competition = competition or (COMPETITION_2018 if plan.name.startswith("agafonov") else COMPETITION_2019)
     for fold in folds if competition in TEST_CLIPS else []:
@@ -66,11 +77,14 @@ def training_bundle(
         watch.speed(recipe)  # a recipe that cannot run should fail here, not on Kaggle
     jobs, epochs = len(plan.recipes) * (len(set(folds)) or FOLDS), max(recipe.epochs for recipe in plan.recipes)
     note = (
-        f"The kernel trains {counted(jobs, 'job')} of {counted(epochs, 'epoch')}, all within one Kaggle session. "
+        f"The kernel trains {counted(jobs, 'job')} of {counted(epochs, 'epoch')}. "
         "Time a small one first, with --fold 1 --set epochs=2."
     )
     payload = json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()
-    return "\n".join([note, _write(folder, "train", plan.name, payload, user, competition, gpu is not False)])
+    files = {TRAINING_FILE: payload, PACKAGE_FILE: _package(plan.backbones)}
+    return "\n".join(
+        [note, _write(folder, "train", plan.name, files, user, competition, gpu is not False, after=after)]
+    )
 
 
 def _check_folder(folder: Path, job: str) -> None:
@@ -94,13 +108,15 @@ def _kaggle_user(given: str | None) -> str:
     return user or UNKNOWN_USER
 
 
-def _package() -> bytes:
-    """This package and its notebooks as a zip, the same bytes for the same code."""
+def _package(backbones: Sequence[str] = ()) -> bytes:
+    """This package, its notebooks and any pretrained weights as a zip, the same bytes for the same code."""
     package = Path(earmark.__file__).parent
     files = {
         f"earmark/{p.relative_to(package).as_posix()}": p for p in package.rglob("*") if p.suffix in (".py", ".toml")
     }
     files |= {f"earmark/notebooks/{path.name}": path for path in shipped_notebooks()}
+    for name in backbones:
+        files |= {f"{BACKBONES}/{name.lstrip('/')}/{file}": backbone_folder(name) / file for file in FILES}
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, path in sorted(files.items()):
@@ -108,15 +124,26 @@ def _package() -> bytes:
     return content.getvalue()
 
 
-def _write(folder: Path, job: str, name: str, payload: bytes, user: str | None, competition: str, gpu: bool) -> str:
-    user, files = _kaggle_user(user), {PAYLOADS[job]: payload, PACKAGE_FILE: _package()}
+def _write(
+    folder: Path,
+    job: str,
+    name: str,
+    files: dict[str, bytes],
+    user: str | None,
+    competition: str,
+    gpu: bool,
+    fast: bool = False,
+    after: str | None = None,
+) -> str:
+    user = _kaggle_user(user)
     # Named by content: a new model is a new dataset, so a kernel can never pick up an older version.
     words = re.sub("[^a-z0-9]+", "-", name.lower())[:26].strip("-")
-    stem = "-".join(filter(None, ["earmark", words, digest_of(*files.values())[:6]]))
+    stem = "-".join(filter(None, ["earmark", words, digest_of(*files.values(), (after or "").encode())[:6]]))
     dataset, kernel = f"{stem}-files", f"{stem}-{job}"
     metadata = json.loads((project_folder("kernels") / "kernel-metadata.json").read_bytes())
     metadata |= {"id": f"{user}/{kernel}", "title": kernel.replace("-", " "), "code_file": f"{job}.ipynb"}
     metadata |= {"dataset_sources": [f"{user}/{dataset}"], "competition_sources": [competition], "enable_gpu": gpu}
+    metadata["kernel_sources"] = [after] if after else []
     if not gpu:
         del metadata["machine_shape"]
     described = {"id": f"{user}/{dataset}", "title": dataset.replace("-", " "), "licenses": [{"name": "other"}]}
@@ -124,6 +151,7 @@ def _write(folder: Path, job: str, name: str, payload: bytes, user: str | None, 
     if not re.fullmatch(r"[\w-]+", competition):
         raise EarmarkError(f"{competition!r} is not a competition's slug, such as {COMPETITION_2019}")
     notebook = notebook.replace(COMPETITION_2019, competition).replace("earmark-files", dataset)
+    notebook = notebook.replace("fast = False", f"fast = {fast}")
     contents: dict[str, dict[str, bytes | str]] = {
         "dataset": {**files, "dataset-metadata.json": json.dumps(described, indent=2)},
         "kernel": {f"{job}.ipynb": notebook, "kernel-metadata.json": json.dumps(metadata, indent=2)},

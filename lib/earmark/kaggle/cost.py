@@ -16,9 +16,9 @@ PROBE_RATE = 44100
 TIMED_CORES = 2  # a big machine must not promise what a small kernel cannot keep
 
 
-def seconds_per_clip(header: Header, weights: Weights) -> float:
+def seconds_per_clip(header: Header, weights: Weights, fast: bool = False) -> float:
     """From file to scores."""
-    tagger = Tagger(header, weights)
+    tagger = Tagger(header, weights, fast)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{seconds}.wav" for seconds in PROBE_SECONDS]
         for path, seconds in zip(paths, PROBE_SECONDS, strict=True):

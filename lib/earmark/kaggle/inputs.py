@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,16 @@ import earmark
 from earmark.audio.decode import decode
 from earmark.data.corpus import Corpus
 from earmark.data.layouts import load_corpus
+from earmark.data.names import walk
 from earmark.data.testset import SAMPLE, require_exam
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.cache import Cache
-from earmark.files import require_space
+from earmark.files import require_space, write_whole
 from earmark.recipes.settings import Plan
 from earmark.training.split import examples_with_copies
 
 TRAINING_FILE = "training.json"
+BACKBONES = "backbones"
 SAMPLED_CLIPS = 100
 CACHE_MARGIN = 1.2
 
@@ -35,13 +38,13 @@ def find_competition(input_root: Path, slug: str) -> Path:
     return (named or found)[0]
 
 
-def submit(dataset: Path, competition: Path, output_dir: Path) -> list[str]:
+def submit(dataset: Path, competition: Path, output_dir: Path, fast: bool = False) -> list[str]:
     """Write `submission.csv`. Gives notes for the reader."""
     from earmark.tagging.submit import write_submission
     from earmark.tagging.tagger import Tagger
 
     exam = require_exam(competition)
-    notes = write_submission(Tagger.load(dataset), exam, output_dir / "submission.csv")
+    notes = write_submission(Tagger.load(dataset, fast), exam, output_dir / "submission.csv")
     return [*notes, f"Wrote {len(exam.clips):,} rows to {output_dir / 'submission.csv'}"]
 
 
@@ -60,16 +63,35 @@ def cache_bytes(corpus: Corpus, plan: Plan) -> float:
     return CACHE_MARGIN * total
 
 
-def train(dataset: Path, competition: Path, output_dir: Path, cache: Path) -> str:
-    """Train the dataset's plan into `output_dir/run`. Gives the summary."""
+def earlier_run(input_root: Path, plan: Plan) -> Path | None:
+    """The attached run of this plan that has got furthest: the output of an earlier session."""
+    from earmark.pipeline.run import RECORD, Run
+
+    runs = [Run(record.parent) for depth in range(6) for record in input_root.glob("*/" * depth + f"run/{RECORD}")]
+    if runs and all(run.asked != plan for run in runs):
+        raise EarmarkError(f"the attached run {runs[0].folder} has other settings; make the kernel with the same ones")
+    folders = [run.folder for run in runs if run.asked == plan]
+    return max(folders, key=lambda run: sum(log.stat().st_size for log in run.glob("jobs/*/*/log.txt")), default=None)
+
+
+def train(dataset: Path, competition: Path, output_dir: Path, cache: Path, input_root: Path, hours: float) -> str:
+    """Train the dataset's plan into `output_dir/run`, for at most `hours`. Gives the summary."""
+    from earmark.networks.backbones import FOLDERS_VARIABLE
+    from earmark.pipeline.drive import OutOfTime
     from earmark.pipeline.results import summary
     from earmark.pipeline.train import train_plan
 
-    # The notebooks run in kernels of their own, which must find this package and this cache.
-    os.environ["EARMARK_CACHE"] = str(cache)
-    paths = [str(Path(earmark.__file__).parents[1]), os.environ.get("PYTHONPATH")]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    deadline, unpacked, folder = time.monotonic() + 3600 * hours, Path(earmark.__file__).parents[1], output_dir / "run"
+    # The notebooks run in kernels of their own, which must find this package, its backbones and this cache.
+    os.environ["EARMARK_CACHE"], os.environ[FOLDERS_VARIABLE] = str(cache), str(unpacked / BACKBONES)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(unpacked), os.environ.get("PYTHONPATH")]))
     wanted = json.loads((dataset / TRAINING_FILE).read_bytes())
     plan = Plan.model_validate(wanted["plan"])
-    require_space(Cache().root, cache_bytes(load_corpus(competition), plan), "the feature cache")
-    return summary(train_plan(competition, output_dir / "run", plan, wanted["folds"]))
+    require_space(Cache().root, cache_bytes(load_corpus(competition, plan), plan), "the feature cache")
+    if not folder.exists() and (earlier := earlier_run(input_root, plan)):
+        for name, path in walk(earlier):  # file by file, since the inputs are read-only and a copy would be too
+            write_whole(folder / name, path.read_bytes())
+    try:
+        return summary(train_plan(competition, folder, plan, wanted["folds"], deadline=deadline))
+    except OutOfTime:
+        return f"Stopped after {hours:g} hours. To go on, make the kernel again with --after and this kernel's name."

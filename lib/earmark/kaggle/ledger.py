@@ -1,17 +1,20 @@
 """`submissions/`: each submission under a telling name, and a ledger with a row for each."""
 
 import csv
+import io
+import re
 import subprocess
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from shutil import which
 
-from earmark.data.tables import as_text
+from earmark.data.output import as_text
+from earmark.files import write_whole
 from earmark.tagging.model_file import Header
 
 FOLDER = Path("submissions")
-COLUMNS = ("file", "run", "recipe", "cv_metric", "cv_score", "commit", "leaderboard")
+COLUMNS = ("file", "run", "recipe", "cv_metric", "cv_score", "commit", "leaderboard", "pretrained")
 
 
 def _git(*arguments: str) -> str:
@@ -29,6 +32,7 @@ class Entry:
 
     def __init__(self, model: Path, header: Header, top_three: bool) -> None:
         self.model, self.recipe = model, header.plan.name
+        self.pretrained = as_text(" ".join(header.plan.backbones)) or "no"
         self.metric = "map3" if top_three and "map3" in header.validation else "lwlrap"
         self.score = f"{header.validation[self.metric]:.4f}" if header.validation else ""
         stem = f"{datetime.now():%Y%m%d-%H%M}-{self.recipe}" + (f"-cv{self.score}" if self.score else "")
@@ -39,8 +43,9 @@ class Entry:
         """Append a row, leaving whatever the user has typed into the earlier ones."""
         ledger = FOLDER / "ledger.csv"
         earlier = ledger.read_bytes() if ledger.exists() else b""
-        row = [self.path.name, as_text(str(self.model)), self.recipe, self.metric, self.score, _commit(), ""]
-        with ledger.open("a", encoding="utf-8", newline="") as file:
-            if earlier and not earlier.endswith(b"\n"):
-                file.write("\n")
-            csv.writer(file, lineterminator="\n").writerows([row] if earlier else [COLUMNS, row])
+        row = [self.path.name, as_text(str(self.model)), self.recipe, self.metric, self.score, _commit()]
+        added = io.StringIO()
+        csv.writer(added, lineterminator="\n").writerows([*([] if earlier else [COLUMNS]), [*row, "", self.pretrained]])
+        # A ledger from before the last column gets its heading.
+        earlier = re.sub(rb"\A(.*,leaderboard)(?=\r?$)", rb"\1,pretrained", earlier, count=1, flags=re.MULTILINE)
+        write_whole(ledger, (earlier and earlier.removesuffix(b"\n") + b"\n") + added.getvalue().encode())

@@ -12,8 +12,12 @@ class GlobalPooling(nn.Module):
         return maps.mean(dim=2).amax(dim=2)
 
 
+class Block(nn.Sequential):
+    """A convolution, ReLU, then batch norm."""
+
+
 def conv(inputs: int, filters: int, size: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(same_conv(inputs, filters, size, stride), nn.ReLU(inplace=True), nn.BatchNorm2d(filters))
+    return Block(same_conv(inputs, filters, size, stride), nn.ReLU(inplace=True), nn.BatchNorm2d(filters))
 
 
 def he_normal(*layers: nn.Module) -> nn.Module:

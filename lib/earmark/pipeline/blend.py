@@ -9,7 +9,8 @@ from earmark.data.testset import load_exam
 from earmark.errors import EarmarkError
 from earmark.files import digest_of, write_whole
 from earmark.messages import say, some
-from earmark.pipeline.run import RECORD, Run, refuse_other_run
+from earmark.pipeline.places import Here
+from earmark.pipeline.run import CLIP_FACTS, RECORD, Run, refuse_other_run
 from earmark.pipeline.train import finish_run, locked
 from earmark.recipes.catalog import make_fusion
 from earmark.recipes.settings import Fusion, Plan
@@ -22,7 +23,7 @@ def _check_compatible(first: Run, other: Run) -> None:
     ours, theirs = ({clip.name: clip for clip in run.clips} for run in (first, other))
     if odd := ours.keys() ^ theirs.keys():
         raise EarmarkError(f"{pair} have different clips: only one has {some(sorted(odd))}")
-    for what, value in (("folds", lambda c: c.fold), ("labels", lambda c: set(c.tags)), ("audio", lambda c: c.digest)):
+    for what, value in reversed(CLIP_FACTS.items()):
         if differing := [name for name in ours if value(ours[name]) != value(theirs[name])]:
             raise EarmarkError(f"{pair} have different {what} for {some(differing)}")
     if first.finished_folds != other.finished_folds:
@@ -66,7 +67,7 @@ def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: 
     plan = Plan(recipes=tuple(recipes), fusion=fusion)
     # The fingerprint names the very models that are blended, so that other ones cannot overwrite them.
     sources = [job.oof.read_bytes() for run in runs for job in run.jobs(run.finished_folds)]
-    record = runs[0].record.model_copy(update={"plan": plan, "fingerprint": digest_of(*sources)})
+    record = runs[0].record.model_copy(update={"plan": plan, "asked": None, "fingerprint": digest_of(*sources)})
     refuse_other_run(folder, plan)
     if (folder / RECORD).exists() and Run(folder).record.fingerprint != record.fingerprint:
         raise EarmarkError(f"{folder} holds a blend of other models; choose another folder")
@@ -77,7 +78,7 @@ def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: 
         blended = Run.create(folder, record)
         for run, names in zip(runs, renames, strict=True):
             _copy_jobs(run, blended, names)
-        finish_run(blended, [], _submission_seconds(blended, len(exam.clips)) if exam else None)
+        finish_run(blended, Here(), [], _submission_seconds(blended, len(exam.clips)) if exam else None)
     return blended
 
 

@@ -21,7 +21,8 @@ from earmark.pipeline.job import Job
 from earmark.pipeline.progress import NOTEBOOK_SECONDS
 from earmark.recipes.settings import Plan, Recipe
 from earmark.tagging.hardware import best_device, device_name, exact_inference, reuse_freed_memory, training_autocast
-from earmark.tagging.tagger import WINDOWS_PER_STEP, as_input
+from earmark.tagging.scorer import Scorer, as_input, windows_per_step
+from earmark.training.adapt import epoch_size
 from earmark.training.split import examples_with_copies
 
 LONG_SECONDS = 1800
@@ -52,11 +53,11 @@ class Stopwatch:
 
     def speed(self, recipe: Recipe) -> Speed:
         check_feature(recipe.feature)
-        key = (recipe.network, recipe.feature.bins, recipe.windows.frames)
+        key = (recipe.backbone or recipe.network, recipe.feature.bins, recipe.windows.frames)
         if key not in self._speeds:
             try:
                 self._speeds[key] = self._measure(recipe)
-            except RuntimeError as error:
+            except (RuntimeError, AssertionError) as error:
                 reason = str(error).splitlines()[0]
                 raise EarmarkError(f"network {key[0]} fails on windows of {key[1]} x {key[2]}: {reason}") from None
             torch.cuda.empty_cache()  # the notebooks' kernels need the memory
@@ -65,19 +66,19 @@ class Stopwatch:
     def _measure(self, recipe: Recipe) -> Speed:
         reuse_freed_memory()
         device = best_device()
-        count = min(WINDOWS_PER_STEP[device.type], recipe.batch_size * recipe.windows_per_clip)
+        count = min(2 * windows_per_step(recipe, device), recipe.batch_size * recipe.windows_per_clip)
         noise = np.random.default_rng(0).normal(size=(count, recipe.feature.bins, recipe.windows.frames))
         windows, network = as_input(noise.astype(np.float16), device), build_network(recipe, self.tags).to(device)
 
         def train() -> torch.Tensor:
-            with training_autocast(device):
+            with training_autocast(device, network):
                 loss = network(windows).float().mean()
             loss.backward()
             return next(network.parameters())
 
-        training = _seconds(train)
+        training, (scoring,) = _seconds(train), Scorer(recipe, [network], device).networks
         with exact_inference():
-            return Speed(training / count, _seconds(functools.partial(network.eval(), windows)) / count)
+            return Speed(training / count, _seconds(functools.partial(scoring, windows)) / count)
 
     def scoring(self, recipe: Recipe, clips: float) -> float:
         return clips * len(covering_starts(1, recipe.windows)) * self.speed(recipe).scoring
@@ -85,7 +86,7 @@ class Stopwatch:
     def job(self, recipe: Recipe, corpus: Corpus, folds: int) -> dict[str, float]:
         """Seconds for each phase of one fold."""
         validating = len(corpus.curated) / folds
-        training = examples_with_copies(corpus, recipe) * (1 - 1 / folds)
+        training = epoch_size(recipe, examples_with_copies(corpus, recipe) * (1 - 1 / folds), len(corpus.noisy))
         windows = recipe.epochs * recipe.windows_per_clip * (training + MONITOR_COST * validating)
         return {"training": windows * self.speed(recipe).training, "validation": self.scoring(recipe, validating)}
 
@@ -107,14 +108,18 @@ class Estimate:
     def phases(self, job: Job) -> dict[str, float]:
         return {} if job.finished else self.watch.job(job.recipe, self.corpus, len(self.all_folds))
 
-    def announce(self) -> None:
+    def announce(self, side_by_side: int = 1) -> None:
         corpus = self.corpus
-        sizes = f"{len(corpus.curated):,} curated and {len(corpus.noisy):,} noisy clips, {len(corpus.tags)} tags"
+        sizes = (
+            f"{len(corpus.curated):,} curated and {len(corpus.noisy):,} noisy clips, {counted(len(corpus.tags), 'tag')}"
+        )
         seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
         say(f"{corpus.root} ({corpus.layout}): {sizes}")
         if not self.jobs:
             return
-        seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 4)
+        if best_device().type == "cuda":  # jobs on one CPU share it
+            seconds /= min(side_by_side, torch.cuda.device_count(), len(self.jobs))
+        seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 3)
         cost = f"about {duration(seconds)} on this {device_name()}, once the features are cached"
         say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, {cost}")
         if seconds > LONG_SECONDS:

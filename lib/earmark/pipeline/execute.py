@@ -2,53 +2,96 @@
 
 import logging
 import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
 
 from earmark.errors import EarmarkError
 from earmark.files import project_folder
 
 OUTPUT_WAIT_SECONDS = 600  # papermill's 4 s is too short on a busy machine
+WATCH_SECONDS = 0.2
 
 
-class ThisPython(AsyncKernelManager):
-    """Starts this very interpreter, whatever the `python3` kernel on the machine may be."""
+@dataclass(frozen=True)
+class Step:
+    """One notebook to run. `phases` are estimated seconds, whose progress the notebook leaves in `progress_file`."""
 
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        return KernelSpec(argv=[*argv, "--HistoryManager.enabled=False", "--log-level=ERROR"], language="python")
+    label: str
+    notebook: str
+    output: Path
+    parameters: dict[str, Any]
+    phases: dict[str, float] = field(default_factory=dict)
+    progress_file: Path | None = None
+    log: Path | None = None
+
+
+@contextmanager
+def _kernels(variables: Mapping[str, str], stopped: Callable[[], bool]) -> Iterator[type]:
+    """A kernel manager that starts this very interpreter, whatever the machine's `python3` kernel may be."""
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
+
+    managers: list[Any] = []
+    over = threading.Event()
+
+    class ThisPython(AsyncKernelManager):
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            managers.append(self)
+            argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+            options = ["--HistoryManager.enabled=False", "--log-level=ERROR"]
+            env = {name: value.replace("$", "$$") for name, value in variables.items()}  # Jupyter fills in $NAME
+            return KernelSpec(argv=[*argv, *options], env=env, language="python")
+
+    def watch() -> None:
+        while not over.wait(WATCH_SECONDS):
+            if stopped():
+                with suppress(AttributeError, IndexError):  # it has not started yet
+                    managers[0].provisioner.process.kill()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield ThisPython
+    finally:
+        over.set()
 
 
 def _literal(path: Path) -> str:
     return str(path).replace("{", "{{").replace("}", "}}")  # papermill formats its paths
 
 
-def execute(notebook: str, output: Path, parameters: dict[str, Any], label: str) -> None:
-    """Run one notebook. `output` appears only on success; until then the notebook is `*.unfinished.ipynb`."""
-    unfinished = output.with_suffix(".unfinished.ipynb")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.unlink(missing_ok=True)
+def execute(step: Step, variables: Mapping[str, str], stopped: Callable[[], bool]) -> None:
+    """Run one notebook, killing its kernel once `stopped()`. Until it succeeds, it is `*.unfinished.ipynb`."""
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
+    unfinished = step.output.with_suffix(".unfinished.ipynb")
+    step.output.parent.mkdir(parents=True, exist_ok=True)
+    step.output.unlink(missing_ok=True)
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures are reported below, in one line
     try:
-        papermill.execute_notebook(
-            _literal(project_folder("notebooks") / f"{notebook}.ipynb"),
-            _literal(unfinished),
-            parameters,
-            progress_bar=False,
-            start_timeout=OUTPUT_WAIT_SECONDS,
-            iopub_timeout=OUTPUT_WAIT_SECONDS,
-            kernel_manager_class=ThisPython,
-            shutdown_kernel="immediate",  # a graceful one is slower, and prints a traceback after Ctrl-C
-        )
+        with _kernels(variables, stopped) as manager:
+            papermill.execute_notebook(
+                _literal(project_folder("notebooks") / f"{step.notebook}.ipynb"),
+                _literal(unfinished),
+                step.parameters,
+                progress_bar=False,
+                start_timeout=OUTPUT_WAIT_SECONDS,
+                iopub_timeout=OUTPUT_WAIT_SECONDS,
+                kernel_manager_class=manager,
+                shutdown_kernel="immediate",  # a graceful one is slower
+            )
     except papermill.PapermillExecutionError as error:
         reason = (error.evalue.strip().splitlines() or [error.ename])[-1].strip()
-        raise EarmarkError(f"{label} failed: {reason} (see {unfinished})") from None
     except DeadKernelError:
-        raise EarmarkError(f"{label} failed: its kernel died, perhaps for want of memory (see {unfinished})") from None
-    unfinished.replace(output)
+        reason = "it was stopped" if stopped() else "its kernel died, perhaps for want of memory"
+    except (OSError, RuntimeError) as error:  # the disk is full, or the kernel died as it started
+        reason = getattr(error, "strerror", None) or str(error)
+    else:
+        unfinished.replace(step.output)
+        return
+    raise EarmarkError(f"{step.label} failed: {reason} (see {unfinished})")

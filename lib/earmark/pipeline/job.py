@@ -2,16 +2,27 @@
 
 import json
 import time
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from earmark.data.tables import read_written, write_table
+from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.recipes.settings import Fusion, Plan, Recipe
 
+if TYPE_CHECKING:
+    from earmark.features.dataset import Dataset
+
 PROGRESS_SECONDS = 1
+
+
+def log_line(path: Path, line: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {line}\n")
 
 
 class Job:
@@ -21,6 +32,8 @@ class Job:
         self.model = self.folder / "model.safetensors"
         self.oof = self.folder / "oof.csv"
         self.progress_file = self.folder / "progress.json"
+        self.checkpoint = self.folder / "checkpoint.safetensors"
+        self.log = self.folder / "log.txt"
         self.notebook_name = f"03_train-{recipe.name}-fold-{fold}"
         self._done: dict[str, float] = {}
         self._created = self._reported = time.monotonic()
@@ -39,6 +52,31 @@ class Job:
             self._reported = time.monotonic()
             write_whole(self.progress_file, json.dumps(self._done))
 
+    def learner(self, dataset: "Dataset") -> Any:
+        """A fastai `Learner` that reports to this job's folder, and goes on from its checkpoint."""
+        from earmark.training.learner import make_learner
+
+        learn = make_learner(dataset, self.recipe, self.fold, self.report, self.checkpoint)
+        learn.history.note = lambda line: log_line(self.log, line)
+        return learn
+
+    def graphs(self, tags: int) -> dict[str, Any]:
+        """What the model file needs to run a timm backbone without timm. It is recorded once for all folds."""
+        path = self.folder.with_name("graph.json")
+        if self.recipe.backbone and not path.exists():
+            import torch
+
+            from earmark.networks import build_network
+            from earmark.networks.graph import record
+
+            windows = torch.zeros(2, 1, self.recipe.feature.bins, self.recipe.windows.frames)
+            try:
+                write_whole(path, json.dumps(record(build_network(self.recipe, tags), windows)))
+            except (RuntimeError, AssertionError) as error:
+                reason = str(error).partition("\n")[0]
+                raise EarmarkError(f"torch cannot export the backbone {self.recipe.backbone}: {reason}") from None
+        return {self.recipe.name: json.loads(path.read_bytes())} if self.recipe.backbone else {}
+
     def finish(self, learn: Any) -> None:
         """Score the validation clips with a fitted `Learner`, and keep its results."""
         from earmark.networks import count_parameters
@@ -48,12 +86,18 @@ class Job:
         scores = score_validation(learn, lambda done: self.report(done, "validation"))
         write_table(scores, self.oof)
         write_whole(self.folder / "history.csv", learn.history.table().to_csv(index=False))
-        cost = {"parameters": count_parameters(learn.model), "seconds": time.monotonic() - self._created}
+        earlier = sum(vars(callback).get("earlier_seconds", 0) for callback in learn.cbs)
+        cost = {"parameters": count_parameters(learn.model), "seconds": earlier + time.monotonic() - self._created}
         write_whole(self.folder / "cost.json", json.dumps(cost))
         plan = Plan(recipes=(self.recipe,), fusion=Fusion(name=self.recipe.name, parts=(self.recipe.name,)))
-        header = Header(tags=tuple(scores.columns), plan=plan, folds=(self.fold,))
+        header = Header(tags=tuple(scores.columns), plan=plan, folds=(self.fold,), graphs=self.graphs(scores.shape[1]))
         save_model(self.model, header, {(self.recipe.name, self.fold): learn.model.state_dict()})
-        self.progress_file.unlink(missing_ok=True)
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Remove what only an unfinished job needs."""
+        for path in (self.checkpoint, self.progress_file, *self.folder.glob(".*.partial")):
+            path.unlink(missing_ok=True)
 
     @property
     def history(self) -> pd.DataFrame:

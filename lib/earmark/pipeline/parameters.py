@@ -10,13 +10,13 @@ from IPython import get_ipython
 
 from earmark.data.corpus import Corpus
 from earmark.data.layouts import load_corpus
-from earmark.errors import EarmarkError, unknown
+from earmark.errors import unknown
 from earmark.features.dataset import prepare
 from earmark.messages import say
 from earmark.pipeline import demo
 from earmark.pipeline.results import load_ensemble, load_metrics, save_ensemble
 from earmark.pipeline.run import RECORD, Run, refuse_other_run
-from earmark.recipes.catalog import Catalog, parse_settings
+from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
 from earmark.recipes.settings import Feature
 
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
@@ -46,7 +46,10 @@ def open_corpus(data: Any, run: Any) -> Corpus:
     """The clips in `data`, else those of `run`, else the demo's."""
     if data != "":
         return load_corpus(Path(str(data)))
-    return load_corpus(Run(_folder(run)).record.data if run != "" else demo.demo_data(_folder("")))
+    if run == "":
+        return load_corpus(demo.demo_data(_folder("")))
+    opened = Run(_folder(run))
+    return load_corpus(opened.record.data, opened.plan)
 
 
 def chosen_features(features: Any, run: Any, catalog: Any) -> list[Feature]:
@@ -65,12 +68,11 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     existing = Run(folder) if (folder / RECORD).exists() else None
     if existing and not (data or recipe or given):
         return existing
-    if data and not (recipe or existing):
-        raise EarmarkError("name a recipe for this data; `earmark recipes` lists them")
-    plan = Catalog(catalog).plan(str(recipe) or (existing.plan.name if existing else demo.RECIPE), **given)
+    unnamed = existing.plan.name if existing else DEFAULT_RECIPE if data else demo.RECIPE
+    plan = Catalog(catalog).plan(str(recipe) or unnamed, **given)
     refuse_other_run(folder, plan)
     root = Path(str(data)) if data else existing.record.data if existing else demo.demo_data(folder)
-    return Run.start(folder, plan, prepare(load_corpus(root), plan.features))
+    return Run.start(folder, plan, prepare(load_corpus(root, plan), plan.features))
 
 
 def trained_run(run: Any) -> Run:
@@ -80,10 +82,8 @@ def trained_run(run: Any) -> Run:
     opened = open_run("")
     for job in [] if opened.finished_folds else opened.jobs(opened.folds[:1]):
         if not job.finished:
-            from earmark.training.learner import make_learner
-
             say(f"Training the demo's {job}, as 03_train would")
-            learn = make_learner(opened.dataset(job.recipe), job.recipe, job.fold)
+            learn = job.learner(opened.dataset(job.recipe))
             learn.fit(job.recipe.epochs)
             job.finish(learn)
     return opened

@@ -2,88 +2,68 @@
 
 import json
 import sys
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
 
 from tqdm import tqdm
 
 from earmark.messages import duration, say
+from earmark.pipeline.execute import Step
 
-NOTEBOOK_SECONDS = 7  # starting a kernel, importing and plotting
+NOTEBOOK_SECONDS = 6  # starting a kernel, importing and plotting
 LOG_SECONDS = 30
 TRUST_SECONDS = 60  # the estimate counts as this much evidence against the clock
 
 
-@dataclass(frozen=True)
-class Step:
-    """One notebook to run. `phases` are estimated seconds, whose progress the notebook leaves in `progress_file`."""
+def _seconds(step: Step) -> float:
+    return NOTEBOOK_SECONDS + sum(step.phases.values())
 
-    label: str
-    notebook: str
-    output: str
-    parameters: dict[str, Any]
-    phases: dict[str, float] = field(default_factory=dict)
-    progress_file: Path | None = None
 
-    @property
-    def seconds(self) -> float:
-        return NOTEBOOK_SECONDS + sum(self.phases.values())
-
-    def seconds_done(self, elapsed: float) -> float:
-        if self.progress_file is None:
-            return min(elapsed, self.seconds)
-        shares = {}
-        with suppress(OSError):
-            shares = json.loads(self.progress_file.read_bytes())
-        return min(elapsed, NOTEBOOK_SECONDS) + sum(self.phases.get(name, 0) * done for name, done in shares.items())
+def _seconds_done(step: Step, elapsed: float) -> float:
+    if step.progress_file is None:
+        return min(elapsed, _seconds(step))
+    shares = {}
+    with suppress(OSError):
+        shares = json.loads(step.progress_file.read_bytes())
+    return min(elapsed, NOTEBOOK_SECONDS) + sum(step.phases.get(name, 0) * done for name, done in shares.items())
 
 
 class RunProgress:
     """A bar in a terminal; a line per step, and one now and then, in a log."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps, self.total = steps, sum(step.seconds for step in steps)
-        self.started, self.done = time.monotonic(), 0.0
-
-    def _time_left(self, done: float) -> str:
-        pace = (time.monotonic() - self.started + TRUST_SECONDS) / (done + TRUST_SECONDS)
-        return f"about {duration(max(1, self.total - done) * pace)} left"
-
-    def _watch(self, step: Step, label: str, began: float, stop: threading.Event) -> None:
-        done, live = self.done, sys.stderr.isatty()
+        self.steps, self.total = steps, sum(map(_seconds, steps))
+        self.started = self.logged = time.monotonic()
+        self.finished, self.live = 0.0, sys.stderr.isatty()
+        self.running: dict[str, tuple[Step, float]] = {}
         layout = "{desc} |{bar}| run {percentage:.0f}% done{postfix}"
-        with tqdm(total=self.total, desc=label, bar_format=layout, leave=False, disable=not live) as bar:
-            while True:
-                if live:
-                    bar.n = min(done, self.total)
-                    bar.set_postfix_str(self._time_left(done))
-                else:
-                    say(f"{label}: run {done / self.total:.0%} done, {self._time_left(done)}")
-                if stop.wait(0.5 if live else LOG_SECONDS):
-                    break
-                done = max(done, self.done + step.seconds_done(time.monotonic() - began))
+        self.bar = tqdm(total=self.total, bar_format=layout, leave=False, disable=not self.live)
 
-    @contextmanager
-    def during(self, step: Step) -> Iterator[None]:
-        if step.progress_file:
-            step.progress_file.unlink(missing_ok=True)  # left by an interrupted attempt
-        label = f"[{self.steps.index(step) + 1}/{len(self.steps)}] {step.label}"
-        began, stop = time.monotonic(), threading.Event()
-        watcher = threading.Thread(target=self._watch, args=(step, label, began, stop), daemon=True)
-        watcher.start()
-        try:
-            yield
-        except KeyboardInterrupt:
-            say("Stopped. The same command goes on, and skips the jobs that finished.")
-            raise
-        finally:
-            stop.set()
-            watcher.join()
-        self.done += step.seconds
-        if sys.stderr.isatty():  # in place of the bar
-            say(f"{label}: {duration(time.monotonic() - began)}")
+    def _label(self, step: Step) -> str:
+        return f"[{self.steps.index(step) + 1}/{len(self.steps)}] {step.label}"
+
+    def begin(self, step: Step) -> None:
+        self.running[step.label] = step, time.monotonic()
+        self.show(self._label(step))
+
+    def end(self, step: Step) -> None:
+        _, began = self.running.pop(step.label)
+        self.finished += _seconds(step)
+        if self.live:  # in place of the bar
+            say(f"{self._label(step)}: {duration(time.monotonic() - began)}")
+
+    def show(self, news: str = "") -> None:
+        now, running = time.monotonic(), list(self.running.values())
+        if not (running and (self.live or news or now - self.logged > LOG_SECONDS)):
+            return
+        done = self.finished + sum(_seconds_done(step, now - began) for step, began in running)
+        pace = (now - self.started + TRUST_SECONDS) / (done + TRUST_SECONDS)
+        left = f"about {duration(max(1, self.total - done) * pace)} left"
+        label = news or self._label(running[0][0]) + (f" and {len(running) - 1} more" if running[1:] else "")
+        if self.live:
+            self.bar.n, self.bar.desc = min(done, self.total), label
+            self.bar.set_postfix_str(left)
+        else:
+            self.logged = now
+            say(f"{label}: run {done / self.total:.0%} done, {left}")

@@ -1,20 +1,27 @@
 """A run's finished jobs to its model, out-of-fold scores, metrics and submission."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from earmark.audio.loudness import SILENT_DB
+from earmark.data.output import write_rows
 from earmark.data.tables import write_table
 from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
 from earmark.pipeline.run import Run
+from earmark.scoring import mistakes
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.fusion import shares
 from earmark.scoring.metrics import METRIC_NAMES, score_line
 from earmark.scoring.predictions import score_file
+
+QUIETER_CLIPS = 0.1  # the quantile that stands for how quiet a tag can be
 
 
 def load_ensemble(run: Run) -> Ensemble:
@@ -32,19 +39,29 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
 
     per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
     folds, fusion = list(per_fold), ensemble.final_fusion
-    weights = {(job.recipe.name, job.fold): next(iter(load_model(job.model)[1].values())) for job in run.jobs(folds)}
+    weights, graphs = {}, {}
+    for job in run.jobs(folds):  # in a blend, a job's own file may call its recipe by another name
+        own, states = load_model(job.model)
+        (weights[job.recipe.name, job.fold],) = states.values()
+        if job.recipe.backbone:
+            (graphs[job.recipe.name],) = own.graphs.values()
     header = Header(
         tags=run.record.tags,
         plan=run.plan.model_copy(update={"fusion": fusion}),
         folds=tuple(folds),
         layout=run.record.layout,
         validation={name: figures[name] for name in METRIC_NAMES if name in figures},
+        thresholds=ensemble.thresholds,
+        levels=_levels(run),
+        graphs=graphs,
     )
     if (run.folder / "metrics.json").exists() and load_metrics(run)["folds"] != folds:
         for outdated in (run.folder / "submission.csv", run.notebook("05_submission")):  # made by the model that goes
             outdated.unlink(missing_ok=True)
     save_model(run.folder / FILE_NAME, header, weights)
     write_table(pd.DataFrame(ensemble.scores, index=ensemble.names, columns=run.tags), run.folder / "oof.csv")
+    doubted = mistakes.suspects(ensemble)
+    write_rows(run.folder / "suspects.csv", [("fname", *doubted.columns), *doubted.itertuples()])
     members = {}
     for name, scores in ensemble.members.items():
         costs = [run.job(name, fold).cost for fold in folds]
@@ -53,7 +70,17 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     parts = [part if isinstance(part, str) else part.name for part in fusion.parts]
     fused = {"fusion": fusion.method, "weights": dict(zip(parts, shares(fusion).tolist(), strict=True))}
     metrics = {"recipe": run.plan.name, "folds": folds, **figures, **fused, "per_fold": per_fold, "members": members}
+    metrics |= {"f1": mistakes.f1(ensemble), "thresholds": ensemble.thresholds, "pretrained": run.plan.backbones}
     return _save_metrics(run, metrics)
+
+
+def _levels(run: Run) -> dict[str, float]:
+    levels = defaultdict(list)
+    for clip in run.clips:
+        if clip.level is not None and clip.level > SILENT_DB:
+            for tag in clip.tags:
+                levels[tag].append(clip.level)
+    return {tag: round(float(np.quantile(own, QUIETER_CLIPS, method="lower")), 1) for tag, own in levels.items()}
 
 
 def submit_run(run: Run, exam: Exam) -> dict[str, Any]:
@@ -91,6 +118,8 @@ def summary(run: Run) -> str:
         rows["verified clips only"] = metrics["verified"]
     lines = [f"Out-of-fold scores, fold {some(metrics['folds'], 12)}:"]
     lines += [f"  {name:<{max(map(len, rows))}}  {score_line(figures)}" for name, figures in rows.items()]
+    if "f1" in metrics:
+        lines.append(f"  F1 of each tag's yes or no: {metrics['f1']:.4f}")
     lines += metrics.get("submission_notes", [])
     if "test" in metrics:
         lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")

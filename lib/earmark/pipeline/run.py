@@ -1,31 +1,43 @@
 """The run folder: one plan on one data set, and whichever of its jobs have finished."""
 
 import json
+import platform
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Self
 
-import pandas as pd
+from filelock import FileLock
+from pydantic import Field
 
 from earmark import __version__
 from earmark.audio.source import Source
 from earmark.data.corpus import Clip, Corpus
 from earmark.data.layouts import load_corpus
-from earmark.data.tables import write_table
+from earmark.data.output import write_rows
 from earmark.errors import EarmarkError, choose
 from earmark.features.dataset import Dataset, prepare
 from earmark.files import digest_of, write_whole
 from earmark.messages import some
 from earmark.pipeline.job import Job
 from earmark.recipes.settings import Frozen, Plan, Recipe
+from earmark.training.adapt import adapted_plan
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "run.json"
 OUTPUTS = (
     *("jobs", "notebooks", "model.safetensors", "oof.csv", "metrics.json"),
-    *("report.html", "submission.csv", "skipped.csv"),
+    *("report.html", "submission.csv", "skipped.csv", "suspects.csv"),
 )
+PACKAGES = ("torch", "fastai", "timm", "numpy", "scipy", "librosa", "soundfile", "soxr", "av", "pandas", "papermill")
+CLIP_FACTS: dict[str, Callable[[Clip], object]] = {
+    "audio": lambda clip: clip.digest,
+    "labels": lambda clip: set(clip.tags),
+    "folds": lambda clip: clip.fold,
+}
 
 
 class CuratedClip(Frozen):
@@ -35,6 +47,7 @@ class CuratedClip(Frozen):
     group: str | None
     verified: bool | None
     digest: str
+    level: float | None = None
 
 
 class Record(Frozen):
@@ -48,6 +61,17 @@ class Record(Frozen):
     plan: Plan
     tags: tuple[str, ...]
     clips: tuple[CuratedClip, ...]
+    # Format 1 has none of the rest.
+    asked: Plan | None = None  # the plan before it was fitted to the data, if that changed it
+    packages: dict[str, str] = Field(default_factory=dict)
+
+
+def package_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "earmark": __version__}
+    for name in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def fingerprint(corpus: Corpus) -> str:
@@ -75,7 +99,7 @@ def _differences(old: Plan, new: Plan) -> list[str]:
 def refuse_other_run(folder: Path, plan: Plan) -> None:
     """Nothing is overwritten: the folder must hold this plan, or none of a run's files."""
     if (folder / RECORD).exists():
-        if (old := Run(folder).plan) != plan:
+        if (old := Run(folder).asked) != plan:
             raise EarmarkError(f"{folder} holds a run with {some(_differences(old, plan))}; choose another folder")
     elif folder.is_file():
         raise EarmarkError(f"{folder} is a file; a run needs a folder")
@@ -96,44 +120,66 @@ class Run:
         except (ValueError, KeyError, TypeError):
             raise EarmarkError(f"{folder / RECORD} is damaged") from None
         self.plan, self.tags = self.record.plan, list(self.record.tags)
+        self.asked = self.record.asked or self.plan
 
     @classmethod
     def start(cls, folder: Path, plan: Plan, dataset: Dataset) -> Self:
         """Create the run, or open it if the folder holds this very plan and data."""
         refuse_other_run(folder, plan)
-        corpus = dataset.corpus
-        if (folder / RECORD).exists():
-            cls(folder).check_data(corpus)
-        clips = tuple(CuratedClip.model_validate(clip, from_attributes=True) for clip in corpus.curated)
-        record = Record(
-            data=corpus.root.absolute(),
-            layout=corpus.layout,
-            fingerprint=fingerprint(corpus),
-            plan=plan,
-            tags=(*corpus.tags,),
-            clips=clips,
-        )
-        run = cls.create(folder, record)
+        folder.mkdir(parents=True, exist_ok=True)
+        corpus, fitted = dataset.corpus, adapted_plan(plan, dataset)
+        with FileLock(folder / ".record.lock"):  # notebooks that start together must agree on one run
+            refuse_other_run(folder, plan)
+            if (folder / RECORD).exists():
+                run = cls(folder)
+                run.check_data(corpus)
+                return cls.create(folder, run.record.model_copy(update={"data": corpus.root.absolute()}))
+            record = Record(
+                data=corpus.root.absolute(),
+                layout=corpus.layout,
+                fingerprint=fingerprint(corpus),
+                plan=fitted,
+                asked=plan if plan != fitted else None,
+                packages=package_versions(),
+                tags=(*corpus.tags,),
+                clips=tuple(CuratedClip.model_validate(clip, from_attributes=True) for clip in corpus.curated),
+            )
+            run = cls.create(folder, record)
         if corpus.skipped:
-            write_table(pd.DataFrame({"reason": corpus.skipped}), folder / "skipped.csv", for_spreadsheets=True)
+            write_rows(folder / "skipped.csv", [("fname", "reason"), *corpus.skipped.items()])
         return run
 
     @classmethod
     def create(cls, folder: Path, record: Record) -> Self:
-        write_whole(folder / RECORD, record.model_dump_json(indent=1))
+        write_whole(folder / RECORD, record.model_copy(update={"format": FORMAT}).model_dump_json(indent=1))
         return cls(folder)
 
     def check_data(self, corpus: Corpus) -> None:
-        if fingerprint(corpus) != self.record.fingerprint:
-            raise EarmarkError(
-                f"{self.folder} holds a run on other audio, labels or folds than {corpus.root}; choose another folder"
-            )
+        if fingerprint(corpus) == self.record.fingerprint:
+            return
+        old, new = ({clip.name: clip for clip in clips} for clips in (self.clips, corpus.curated))
+        changes = {"added": new.keys() - old.keys(), "gone": old.keys() - new.keys()}
+        for what, value in CLIP_FACTS.items():
+            changes[f"other {what}"] = {
+                name for name in old.keys() & new.keys() if value(old[name]) != value(new[name])
+            }
+        named = next((f"{what}: {some(sorted(names), 3)}" for what, names in changes.items() if names), "the noisy set")
+        raise EarmarkError(
+            f"{self.folder} holds a run on other audio, labels or folds than {corpus.root} ({named}); "
+            "choose another folder"
+        )
 
     def dataset(self, recipe: Recipe) -> Dataset:
         """The run's data, with the recipe's feature in the cache."""
-        dataset = prepare(load_corpus(self.record.data), [recipe.feature])
+        dataset = prepare(load_corpus(self.record.data, self.plan), [recipe.feature])
         self.check_data(dataset.corpus)
         return dataset
+
+    def corpus(self) -> Corpus | None:
+        """The run's clips with their audio, if the data is still where it was."""
+        with suppress(EarmarkError, OSError):
+            return load_corpus(self.record.data, self.plan)
+        return None
 
     @cached_property
     def clips(self) -> list[Clip]:

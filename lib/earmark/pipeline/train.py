@@ -8,20 +8,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from earmark.data.corpus import Corpus
 from earmark.data.folds import expected_folds
 from earmark.data.layouts import load_corpus
-from earmark.data.testset import load_exam
+from earmark.data.testset import Exam, load_exam
 from earmark.errors import EarmarkError
+from earmark.features.cache import Variant
 from earmark.features.dataset import prepare
 from earmark.messages import counted, say
-from earmark.pipeline.execute import execute
-from earmark.pipeline.progress import RunProgress, Step
+from earmark.pipeline.cluster import Cluster
+from earmark.pipeline.drive import drive
+from earmark.pipeline.execute import Step
+from earmark.pipeline.places import Here
 from earmark.pipeline.run import Run, check_fold, refuse_other_run
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
 from earmark.recipes.settings import Plan
-from earmark.report.page import write_report
 from earmark.scoring.submission import check_tags_fit
-from earmark.training.split import cache_copies, split_fold
+from earmark.training.split import copies_wanted, split_fold
 
 
 def train(
@@ -30,58 +33,98 @@ def train(
     recipe: str = DEFAULT_RECIPE,
     folds: Sequence[int] = (),
     catalog: Path | str | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a recipe or an ensemble into a run folder, as `earmark train` does. Finished jobs are skipped."""
-    return train_plan(Path(data), Path(run), Catalog(catalog).plan(recipe, **settings), folds)
+    """Train a recipe or an ensemble into a run folder, as `earmark train` does. The same call again goes on."""
+    return train_plan(Path(data), Path(run), Catalog(catalog).plan(recipe, **settings), folds, jobs, scheduler)
 
 
-def train_plan(data: Path, folder: Path, plan: Plan, folds: Sequence[int] = ()) -> Run:
+def train_plan(
+    data: Path,
+    folder: Path,
+    plan: Plan,
+    folds: Sequence[int] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    deadline: float | None = None,
+) -> Run:
+    """`deadline` is a time on `time.monotonic`'s clock, at which the run stops with `OutOfTime`."""
+    if jobs is not None and jobs < 1:
+        raise EarmarkError(f"jobs must be at least 1, not {jobs}")
     refuse_other_run(folder, plan)
-    corpus, exam = load_corpus(data), load_exam(data)
+    corpus, exam = load_corpus(data, plan), load_exam(data)
     for fold in folds:
         check_fold(fold, expected_folds(corpus))
     if exam:
         check_tags_fit(corpus.tags, exam)
+    place = Cluster(scheduler, jobs, data, folder) if scheduler else Here(jobs)
+    try:
+        return _train(corpus, exam, folder, plan, folds, place, deadline)
+    finally:
+        place.stop()
+
+
+def _train(
+    corpus: Corpus,
+    exam: Exam | None,
+    folder: Path,
+    plan: Plan,
+    folds: Sequence[int],
+    place: Here,
+    deadline: float | None,
+) -> Run:
     from earmark.pipeline.estimate import Estimate  # torch is loaded only once the input looks right
 
     estimate = Estimate(folder, plan, corpus, exam, folds)
-    estimate.announce()
+    place.expect(plan, len(estimate.folds) * len(plan.recipes))
+    estimate.announce(place.capacity())
+    if isinstance(place, Cluster):
+        place.fill({clip.source: [*map(Variant, plan.features)] for clip in corpus.clips})
     dataset = prepare(corpus, plan.features)
     for note in dataset.notes():
         say(note)
     with locked(folder):
-        run = Run.start(folder, plan, dataset)
-        jobs = run.jobs(sorted(set(folds)) or run.folds)
+        run = Run.start(folder.absolute(), plan, dataset)
+        jobs, where = run.jobs(sorted(set(folds)) or run.folds), {"run": str(run.folder)}
         if finished := sum(job.finished for job in jobs):
             say(f"Skipping {counted(finished, 'finished job')}")
-        where = {"run": str(folder.absolute())}
-        steps = [
-            Step("exploring the data", "01_eda", "01_eda", where),
-            Step("features", "02_features", "02_features", where),
-        ]
-        steps = [step for step in steps if not run.notebook(step.output).exists()]
+        looks = {"01_eda": "exploring the data", "02_features": "features"}
+        looking = [Step(label, name, run.notebook(name), where) for name, label in looks.items()]
+        training = []
         for job in jobs:
+            if job.finished:
+                job.tidy()
             if not (job.finished and run.notebook(job.notebook_name).exists()):
-                # Made here, where the terminal shows their progress.
-                cache_copies(dataset.cache, split_fold(dataset.corpus, job.recipe, job.fold), job.recipe)
+                # Done here, so that the terminal shows their progress and a fault shows before hours of training.
+                place.fill(copies_wanted(split_fold(dataset.corpus, job.recipe, job.fold), job.recipe))
+                job.graphs(len(run.tags))
                 parameters = {**where, "member": job.recipe.name, "fold": job.fold}
-                phases = estimate.phases(job)
-                steps.append(Step(str(job), "03_train", job.notebook_name, parameters, phases, job.progress_file))
-        finish_run(run, steps, estimate.submission if exam else None)
-    return run
+                output, phases = run.notebook(job.notebook_name), estimate.phases(job)
+                training.append(Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log))
+        stages = [[step for step in looking if not step.output.exists()], training]
+        finish_run(run, place, stages, estimate.submission if exam else None, deadline)
+    return Run(folder)
 
 
-def finish_run(run: Run, steps: Sequence[Step], submission_seconds: float | None) -> None:
-    """Run `steps`, then the ensemble, the submission if there is a test set, and the report."""
+def finish_run(
+    run: Run,
+    place: Here,
+    stages: Sequence[Sequence[Step]],
+    submission_seconds: float | None,
+    deadline: float | None = None,
+) -> None:
+    """Run `stages`, then the ensemble, the submission if there is a test set, and the report."""
+    from earmark.report.page import write_report
+
     where = {"run": str(run.folder.absolute())}
-    steps = [*steps, Step("ensemble", "04_ensemble", "04_ensemble", where)]
+    stages = [*stages, [Step("ensemble", "04_ensemble", run.notebook("04_ensemble"), where)]]
     if submission_seconds is not None:
-        steps.append(Step("submission", "05_submission", "05_submission", where, {"tagging": submission_seconds}))
-    progress = RunProgress(steps)
-    for step in steps:
-        with progress.during(step):
-            execute(step.notebook, run.notebook(step.output), step.parameters, step.label)
+        output, phases = run.notebook("05_submission"), {"tagging": submission_seconds}
+        stages.append([Step("submission", "05_submission", output, where, phases)])
+    drive(stages, place, deadline)
     write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name)
 
 
@@ -93,4 +136,6 @@ def locked(folder: Path) -> Iterator[None]:
     except Timeout:
         raise EarmarkError(f"another earmark command is working in {folder}") from None
     with held:
+        for leftover in folder.glob(".*.partial"):  # of a command that was killed as it wrote
+            leftover.unlink(missing_ok=True)
         yield

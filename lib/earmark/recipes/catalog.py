@@ -13,7 +13,7 @@ from earmark.recipes.settings import Feature, Fusion, Plan, Recipe, Schedule, Wi
 Model = TypeVar("Model", bound=BaseModel)
 
 BUILT_IN = Path(__file__).with_name("catalog.toml")
-DEFAULT_RECIPE = "mel-avg"
+DEFAULT_RECIPE = "default"
 PAPER_ENSEMBLES = ("paischer-1", "paischer-2", "paischer-3", "agafonov-1", "agafonov-2")
 # The recipe settings that name an entry of another table.
 REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
@@ -92,6 +92,10 @@ class Catalog:
             raise unknown(kind.removesuffix("s"), str(name), self.names(kind))
         entry = dict(self.tables[kind][name])
         inherited = self._entry(kind, entry.pop("base"), (*heirs, name)) if "base" in entry else {}
+        for key in REFERENCES.keys() & inherited.keys():
+            if isinstance(changes := entry.get(key), dict):  # a table in place of a name changes the base's entry
+                before = inherited[key]
+                entry[key] = (before if isinstance(before, dict) else {"base": before}) | changes
         return inherited | entry | {"name": name}
 
     def feature(self, name: str) -> Feature:
@@ -105,8 +109,17 @@ class Catalog:
     def recipe(self, name: str, /, **settings: Any) -> Recipe:
         entry = self._entry("recipes", name) | settings
         for key, (kind, model) in REFERENCES.items():
-            if key in entry:
+            if isinstance(changes := entry.get(key), dict):
+                base = self._entry(kind, changes["base"]) if "base" in changes else {}
+                entry[key] = validated(model, base | {k: v for k, v in changes.items() if k != "base"} | {"name": name})
+            elif key in entry:
                 entry[key] = validated(model, self._entry(kind, entry[key]))
+        if "backbone" in settings and "network" not in settings:
+            entry["network"] = "timm"
+        elif "network" in settings and settings["network"] != "timm" and "backbone" not in settings:
+            entry["backbone"] = ""
+        if entry.get("backbone") and (folder := Path(str(entry["backbone"])).expanduser()).is_dir():
+            entry["backbone"] = str(folder.absolute())  # notebooks and workers start elsewhere
         return validated(Recipe, entry)
 
     def plan(self, name: str, /, **settings: Any) -> Plan:

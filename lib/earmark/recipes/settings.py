@@ -33,7 +33,14 @@ class Feature(Frozen):
     bins: PositiveInt
     fft: PositiveInt = 2048
     fmin: NonNegativeFloat = 0
+    fmax: PositiveFloat | None = None  # of a mel feature; half the rate if not given
     bins_per_octave: PositiveInt = 12
+
+    @model_validator(mode="after")
+    def _band_fits_the_rate(self) -> Self:
+        if not self.fmin < (self.fmax or self.rate / 2) <= self.rate / 2:
+            raise ValueError("a feature needs fmin < fmax <= rate / 2")
+        return self
 
     def frames(self, seconds: Any) -> Any:
         """About how many frames a length gives; takes a number or an array."""
@@ -60,11 +67,14 @@ class Windows(Frozen):
 
 
 class Schedule(Frozen):
-    """The rate is constant for the first `hold` of the epochs, then falls to `final` times itself."""
+    """The rate is constant for the first `hold` of the epochs, then falls to `final` times itself.
+
+    A `cycle` rises from nothing in that first part instead, and changes with every step.
+    """
 
     name: Name
     hold: Share = 1
-    fall: Literal["linear", "step"] = "step"
+    fall: Literal["linear", "step", "cycle"] = "step"
     final: PositiveFloat = 1
 
 
@@ -75,7 +85,7 @@ class Recipe(Frozen):
     feature: Feature
     windows: Windows
     network: str
-    activation: Literal["softmax"] = "softmax"
+    activation: Literal["softmax", "sigmoid"] = "softmax"
     schedule: Schedule
     learning_rate: PositiveFloat
     epochs: PositiveInt
@@ -88,6 +98,32 @@ class Recipe(Frozen):
     swa_share: Share = 0.075
     balance: NonNegativeFloat = 0
     seed: NonNegativeInt = 0
+    # The rest go beyond the papers, whose recipes leave them as they are here.
+    backbone: str = ""
+    frozen: Annotated[float, Field(ge=0, lt=1)] = 0
+    optimiser: Literal["adam", "muon"] = "adam"
+    weight_decay: NonNegativeFloat = 0
+    adapt: bool = False
+    clips_per_epoch: NonNegativeInt = 0
+    rare_tags: Share = 0
+    loud_crops: bool = False
+    stretch: Share = 0
+    shift: Share = 0
+    colour: NonNegativeFloat = 0
+    hiss: Share = 0
+    mask: Share = 0
+    noisy_share: Annotated[float, Field(ge=0, lt=1)] = 0
+    relabel: bool = False
+
+    @model_validator(mode="after")
+    def _backbone_only_with_timm(self) -> Self:
+        if bool(self.backbone) != (self.network == "timm"):
+            raise ValueError("network=timm needs a backbone, and any other network needs backbone to be empty")
+        return self
+
+    @property
+    def window_seconds(self) -> float:
+        return (self.windows.frames - 1) * self.feature.hop / self.feature.rate
 
 
 class Fusion(Frozen):
@@ -131,6 +167,15 @@ class Plan(Frozen):
     @property
     def by_name(self) -> dict[str, Recipe]:
         return {recipe.name: recipe for recipe in self.recipes}
+
+    @property
+    def learns_untagged(self) -> bool:
+        return any(recipe.activation == "sigmoid" for recipe in self.recipes)
+
+    @property
+    def backbones(self) -> list[str]:
+        """The pretrained weights that it starts from, if any."""
+        return list(dict.fromkeys(recipe.backbone for recipe in self.recipes if recipe.backbone))
 
     @property
     def features(self) -> list[Feature]:

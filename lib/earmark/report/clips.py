@@ -1,5 +1,6 @@
 """Single clips, to see and to hear."""
 
+import base64
 import html
 import io
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import soundfile
-from IPython.display import HTML, Audio
+from IPython.display import HTML
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -23,12 +24,13 @@ from earmark.report.data import SILENCE_TITLES
 from earmark.report.style import BLUE, RED, literal, panels
 
 LISTEN_SECONDS, LISTEN_RATE = 8, 22050
+ULTRASONIC_RATE, SLOWING = 100_000, 10
 ENVELOPE_POINTS = 1200
 
 
 def examples(dataset: Dataset, count: int) -> list[Clip]:
     """One curated clip each from `count` tags, spread over the alphabet."""
-    first = {clip.tags[0]: clip for clip in reversed(dataset.corpus.curated)}
+    first = {clip.tags[0]: clip for clip in reversed(dataset.corpus.curated) if clip.tags}
     tags = sorted(first)
     return [first[tags[index]] for index in np.unique(np.linspace(0, len(tags) - 1, max(1, count)).astype(int))]
 
@@ -42,34 +44,52 @@ def find_clip(dataset: Dataset, name: str = "") -> Clip:
 
 
 def _caption(clip: Clip) -> str:
-    return f"{clip.name}: {', '.join(clip.tags)}"
+    return f"{clip.name}: {', '.join(clip.tags) or 'no tag'}"
 
 
 def _spectrogram(figure: Figure, panel: Axes, values: np.ndarray, feature: Feature, title: str) -> None:
     extent = (0, len(values) * feature.hop / feature.rate, 0, feature.bins)
-    image = panel.imshow(values.T, origin="lower", aspect="auto", extent=extent, cmap="magma")
+    columns = np.maximum.reduceat(values, np.arange(0, len(values), 1 + len(values) // (2 * ENVELOPE_POINTS)))
+    image = panel.imshow(columns.T, origin="lower", aspect="auto", extent=extent, cmap="magma")
     panel.set(title=literal(title), xlabel="time (seconds)", ylabel="frequency (bin)")
     figure.colorbar(image, ax=panel, label="level (SD)", pad=0.01)
 
 
-def plot_clips(clips: Sequence[Clip]) -> Figure:
-    feature = Catalog().feature("logmel64")
-    figure, axes = panels(len(clips), height=1.8, title="Log-mel spectrograms, with the silence left in")
-    for panel, clip in zip(axes, clips, strict=True):
-        _spectrogram(figure, panel, Extractor(decode(clip.source), trim=False).values(feature), feature, _caption(clip))
+def plot_clip(sound: Sound, feature: Feature, title: str) -> Figure:
+    figure, (panel,) = panels(height=1.8)
+    _spectrogram(figure, panel, Extractor(sound, trim=False).values(feature), feature, title)
     return figure
 
 
+def plot_clips(clips: Sequence[Clip]) -> Figure:
+    figure, axes = panels(len(clips), height=1.8, title="Log-mel spectrograms, with the silence left in")
+    for panel, clip in zip(axes, clips, strict=True):
+        sound = decode(clip.source)
+        feature = whole_band(sound.rate)
+        _spectrogram(figure, panel, Extractor(sound, trim=False).values(feature), feature, _caption(clip))
+    return figure
+
+
+def whole_band(rate: int) -> Feature:
+    """A log-mel feature that shows all that a recording holds."""
+    fft = 2 ** round(np.log2(max(rate, 8000) * 0.032))
+    return Catalog().feature("logmel64").model_copy(update={"rate": rate, "fft": fft, "hop": fft // 2})
+
+
+def player(sound: Sound) -> str:
+    """A play button for the loudest seconds. Ultrasound plays slowed down, so that it can be heard."""
+    samples, rate = sound
+    rate = rate // SLOWING if rate > ULTRASONIC_RATE else rate
+    start = max(0, min(int(np.abs(samples).argmax()) - rate, len(samples) - LISTEN_SECONDS * rate))
+    part = resample(Sound(samples[start : start + LISTEN_SECONDS * rate], rate), LISTEN_RATE).samples
+    content = io.BytesIO()
+    soundfile.write(content, part * 0.7 / (peak_of(part) or 1), LISTEN_RATE, format="MP3")
+    source = f"data:audio/mpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return f'<audio controls src="{source}"></audio>' + ("" if rate == sound.rate else f" {SLOWING} times slower")
+
+
 def listen(clips: Sequence[Clip]) -> HTML:
-    """A player for the start of each clip."""
-    players = []
-    for clip in clips:
-        samples, rate = decode(clip.source)
-        start = resample(Sound(samples[: LISTEN_SECONDS * rate], rate), LISTEN_RATE).samples
-        content = io.BytesIO()
-        soundfile.write(content, start * 0.7 / (peak_of(start) or 1), LISTEN_RATE, format="WAV")
-        players.append(f"<p>{html.escape(_caption(clip))}<br>{Audio(content.getvalue())._repr_html_()}</p>")
-    return HTML("".join(players))
+    return HTML("".join(f"<p>{html.escape(_caption(clip))}<br>{player(decode(clip.source))}</p>" for clip in clips))
 
 
 def plot_features(clip: Clip, features: Sequence[Feature]) -> Figure:

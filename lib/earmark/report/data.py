@@ -99,12 +99,15 @@ def plot_tags(dataset: Dataset) -> Figure:
 def plot_tags_per_clip(dataset: Dataset) -> Figure:
     figure, (panel,) = panels(height=2.6)
     sets = _sets(dataset)
-    numbers = np.arange(1, max(len(clip.tags) for clip in dataset.corpus.clips) + 1)
+    sizes = [len(clip.tags) for clip in dataset.corpus.clips]
+    numbers = np.arange(min(1, *sizes), max(sizes) + 1)
     for place, (name, clips) in enumerate(sets.items()):
         counts = Counter(len(clip.tags) for clip in clips)
         at = numbers + 0.35 * (place - (len(sets) - 1) / 2)
         panel.bar_label(panel.bar(at, [counts[n] for n in numbers.tolist()], 0.35, color=SET_COLOURS[name], label=name))
-    panel.set(title="Tags per clip", xlabel="tags", ylabel="clips", xticks=numbers, xlim=(0, numbers[-1] + 1))
+    panel.set(
+        title="Tags per clip", xlabel="tags", ylabel="clips", xticks=numbers, xlim=(numbers[0] - 1, numbers[-1] + 1)
+    )
     panel.margins(y=0.15)
     panel.legend()
     return figure

@@ -37,7 +37,8 @@ def member_table(ensemble: Ensemble, plan: Plan, metrics: Mapping[str, Any]) -> 
     recipes, members = [plan.by_name[name] for name in table.index], metrics["members"].values()
     table.insert(0, "feature", [recipe.feature.name for recipe in recipes])
     table.insert(1, "architecture", [recipe.network for recipe in recipes])
-    table.insert(2, "loss", [cross_entropy(ensemble.truth, ensemble.members[name]) for name in table.index])
+    table.insert(2, "pretrained weights", [recipe.backbone or "none" for recipe in recipes])
+    table.insert(3, "loss", [cross_entropy(ensemble.truth, ensemble.members[name]) for name in table.index])
     if "verified" in metrics:
         for key in sorted({"lwlrap", "map3"} & metrics["verified"].keys()):
             table[f"verified {METRIC_NAMES[key]}"] = [member["verified"][key] for member in members]

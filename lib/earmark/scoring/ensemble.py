@@ -12,19 +12,20 @@ from earmark.data.folds import stratify
 from earmark.recipes.settings import Fusion
 from earmark.scoring.fusion import fit, fuse_held_out
 from earmark.scoring.metrics import measure
+from earmark.scoring.thresholds import decide_held_out, fit_thresholds
 
 
 class Ensemble:
     def __init__(
         self, fusion: Fusion, clips: Sequence[Clip], tags: Sequence[str], members: Mapping[str, pd.DataFrame]
     ) -> None:
-        self.fusion, self.tags = fusion, list(tags)
+        self.fusion, self.tags, self.clips = fusion, list(tags), clips
         self.names = [clip.name for clip in clips]
         self.members = {name: scores.loc[self.names, self.tags].to_numpy() for name, scores in members.items()}
         self.truth = multi_hot([clip.tags for clip in clips], tags)
         self.folds = np.array([clip.fold for clip in clips])
         self.verified = np.array([bool(clip.verified) for clip in clips])
-        # Fitted weights are scored on clips that they were not fitted on: other folds, or quarters of a lone fold.
+        # Weights and thresholds are scored on clips that they were not fitted on: other folds, or quarters of one.
         self._held_out = self.folds if len(set(self.folds)) > 1 else stratify(clips)
 
     def scores_of(self, fusion: Fusion) -> np.ndarray:
@@ -38,6 +39,16 @@ class Ensemble:
     def final_fusion(self) -> Fusion:
         """What the model file gets: weights fitted on all the clips."""
         return fit(self.fusion, self.members, self.truth)
+
+    @cached_property
+    def thresholds(self) -> dict[str, float]:
+        """What the model file gets: fitted on all the clips."""
+        return dict(zip(self.tags, fit_thresholds(self.truth, self.scores).tolist(), strict=True))
+
+    @cached_property
+    def decided(self) -> np.ndarray:
+        """Yes or no for each clip and tag, by thresholds that were fitted without that clip."""
+        return decide_held_out(self.truth, self.scores, self._held_out)
 
     def measure(self, scores: np.ndarray) -> dict[str, Any]:
         figures: dict[str, Any] = measure(self.truth, scores)

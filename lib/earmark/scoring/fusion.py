@@ -40,7 +40,7 @@ def fit(fusion: Fusion, scores: Scores, truth: np.ndarray) -> Fusion:
     """
     parts = tuple(part if isinstance(part, str) else fit(part, scores, truth) for part in fusion.parts)
     fusion = fusion.model_copy(update={"parts": parts})
-    if fusion.method != "fitted" or len(parts) == 1:
+    if fusion.method != "fitted" or len(parts) == 1 or not truth.any():
         return fusion
     metric, stacked = map3 if one_tag_each(truth) else lwlrap, _stacked(fusion, scores)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from earmark.errors import EarmarkError
 from earmark.messages import counted
 
-METRIC_NAMES = {"lwlrap": "lwlrap", "map3": "MAP@3", "accuracy": "accuracy"}
+METRIC_NAMES = {"lwlrap": "lwlrap", "map3": "MAP@3", "accuracy": "accuracy", "mean_ap": "mean AP"}
 
 
 def _ranks(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -35,6 +35,15 @@ def lwlrap_per_tag(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:
     count = np.shape(truth)[1]
     with np.errstate(invalid="ignore"):
         return np.bincount(tags, hits / ranks, count) / np.bincount(tags, minlength=count)
+
+
+def average_precision(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each tag, the mean precision down to each of its clips, best score first; NaN for a tag that no clip has."""
+    means = np.full(truth.shape[1], np.nan)
+    for tag in np.flatnonzero(truth.any(axis=0)):
+        everyone, own = np.sort(-scores[:, tag]), np.sort(-scores[truth[:, tag], tag])
+        means[tag] = np.mean(np.searchsorted(own, own, "right") / np.searchsorted(everyone, own, "right"))
+    return means
 
 
 def one_tag_each(truth: ArrayLike) -> bool:
@@ -70,7 +79,12 @@ def chance_lwlrap(truth: ArrayLike) -> float:
 
 
 def measure(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    """Every metric that applies."""
+    """Every metric that applies. Those that rank a clip's tags count only the clips that have one."""
+    tagged = truth.any(axis=1)
+    if not tagged.all():
+        ranked = measure(truth[tagged], scores[tagged]) if tagged.any() else {}
+        found = {"mean_ap": float(np.nanmean(average_precision(truth, scores)))} if tagged.any() else {}
+        return ranked | found | {"clips": len(truth)}
     figures = {"lwlrap": lwlrap(truth, scores), "chance_lwlrap": chance_lwlrap(truth)}
     if one_tag_each(truth):
         figures["map3"] = map3(truth, scores)

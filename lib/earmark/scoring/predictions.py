@@ -9,7 +9,8 @@ from earmark.audio.source import Source
 from earmark.data.corpus import multi_hot
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
-from earmark.data.tables import from_text, plain_heading, read_table
+from earmark.data.output import from_text
+from earmark.data.tables import plain_heading, read_table
 from earmark.errors import EarmarkError
 from earmark.messages import counted, say, some
 from earmark.scoring.metrics import measure, one_tag_each
@@ -48,7 +49,7 @@ def score_file(predictions: Path, truth: Source) -> dict[str, dict[str, float]]:
     table, labels = _read_named(predictions).rename(index=from_text, columns=from_text), read_labels(truth)
     top_three = [plain_heading(heading) for heading in table.columns] == ["label"]
     scores = _ranked(table.iloc[:, 0]) if top_three else _numbers(table, predictions)
-    labels = labels[(labels.usage != "ignored") & labels.tags.map(bool)]
+    labels = labels[(labels.usage != "ignored") & (labels.tags.map(bool) | (not top_three))]
     index = NameIndex(scores.index)
     rows = pd.Series([index.find(name) for name in labels.index], index=labels.index, dtype=object).dropna()
     if rows.empty:
@@ -64,6 +65,8 @@ def score_file(predictions: Path, truth: Source) -> dict[str, dict[str, float]]:
     tags = [*scores.columns, *unscored]
     values = scores.loc[rows].reindex(columns=tags, fill_value=-np.inf).to_numpy(dtype=float)
     true = multi_hot(list(labels.tags), tags)
+    if not true.any():
+        raise EarmarkError(f"no clip in {predictions} has a tag in {truth}")
     if top_three and not one_tag_each(true):
         raise EarmarkError(f"three tags a row are scored by MAP@3, which needs one tag per clip in {truth}")
     if top_three:  # a tag that was not guessed must rank below third, however few tags there are

@@ -3,10 +3,12 @@
 import ctypes
 import functools
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
+from torch import nn
 
 from earmark.messages import say
 
@@ -27,18 +29,22 @@ def device_name() -> str:
     return "GPU" if best_device().type == "cuda" else "CPU"
 
 
-def training_dtype(device: torch.device) -> torch.dtype:
+def training_dtype(device: torch.device, network: nn.Module | None = None) -> torch.dtype:
     """The narrowest type that the device multiplies natively. Weights and scoring stay in float32."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    layers = network.modules() if network else ()
+    if any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in layers):
+        return torch.float32  # a CPU trains depthwise convolutions slower in bfloat16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def training_autocast(device: torch.device) -> torch.autocast:
-    dtype = training_dtype(device)
+def training_autocast(device: torch.device, network: nn.Module) -> torch.autocast:
+    dtype = training_dtype(device, network)
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
 
 
+@functools.cache
 def reuse_freed_memory() -> None:
     """glibc returns each large tensor to the system and pays page faults to get it back, every step. Stop that."""
     if platform.libc_ver()[0] == "glibc":
@@ -53,3 +59,15 @@ def exact_inference() -> Iterator[None]:
     """Full float32, so that a model gives the same scores on every machine: cuDNN would round to TF32."""
     with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
+
+
+def on_all_threads(work: Callable[[int], torch.Tensor], steps: Sequence[int], device: torch.device) -> list:
+    """Give each of torch's CPU threads whole steps, which is faster than sharing every layer among them."""
+    threads = torch.get_num_threads()
+    if device.type != "cpu" or threads == 1 or len(steps) < 2 * threads:
+        return [work(step) for step in steps]
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(work, steps))
+    finally:
+        torch.set_num_threads(threads)

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from pydantic import Field
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
+from earmark.networks.graph import Graph
 from earmark.recipes.settings import Frozen, Plan
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "model.safetensors"
 
 State = dict[str, torch.Tensor]
@@ -25,7 +27,11 @@ class Header(Frozen):
     plan: Plan
     folds: tuple[int, ...]
     layout: str = ""  # of the training data
-    validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+    validation: dict[str, float] = Field(default_factory=dict)
+    # Format 1 has none of the rest.
+    thresholds: dict[str, float] = Field(default_factory=dict)
+    levels: dict[str, float] = Field(default_factory=dict)  # how loud each tag's quieter training clips are, in dB
+    graphs: dict[str, Graph] = Field(default_factory=dict)  # by recipe, for those that have a timm backbone
 
 
 def save_model(path: Path, header: Header, weights: Weights) -> None:
@@ -34,7 +40,7 @@ def save_model(path: Path, header: Header, weights: Weights) -> None:
         for (recipe, fold), state in weights.items()
         for key, tensor in state.items()
     }
-    write_whole(path, save(tensors, metadata={"earmark": header.model_dump_json()}))
+    write_whole(path, save(tensors, metadata={"earmark": json.dumps(header.model_dump())}))
 
 
 def model_path(model: Path) -> Path:

@@ -15,7 +15,7 @@ def write_submission(tagger: Tagger, exam: Exam, path: Path) -> list[str]:
     check_tags_fit(tagger.tags, exam)
     neutral = [f"{name} (the file is missing)" for name, source in exam.clips.items() if source is None]
     present = {name: source for name, source in exam.clips.items() if source}
-    scores = tagger.tag_sources(present, lambda name, reason: neutral.append(f"{name} ({reason})"))
+    scores = tagger.table(tagger.tag_clips(present, lambda name, reason: neutral.append(f"{name} ({reason})")))
     if len(neutral) > len(scores):
         raise EarmarkError(f"most of the test clips cannot be read: {some(neutral, 3)}")
     write_whole(path, format_submission(scores, exam))

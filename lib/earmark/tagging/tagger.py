@@ -1,122 +1,164 @@
-"""The one path from audio to scores, for validation, `tag` and `submit` alike."""
+"""The one path from audio to scores, for `tag`, `scan` and `submit` alike."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-import torch
-from joblib import cpu_count
 from torch import nn
 
-from earmark.audio.decode import decode
+from earmark.audio.decode import LONGEST_CLIP_SECONDS, Sound, from_array, pieces
+from earmark.audio.loudness import loudness
 from earmark.audio.source import Source
+from earmark.data.events import Event
 from earmark.data.names import name_audio
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.extract import Extractor
-from earmark.features.windows import covering_starts, cut_windows
 from earmark.messages import progress_bar
 from earmark.networks import build_network
-from earmark.parallel import on_all_cores
+from earmark.networks.graph import Replay
+from earmark.parallel import cores, on_all_cores
 from earmark.recipes.settings import Feature, Recipe
 from earmark.scoring.fusion import fuse
-from earmark.tagging.hardware import best_device, exact_inference
+from earmark.tagging.hardware import best_device
 from earmark.tagging.model_file import Header, Weights, load_model
+from earmark.tagging.presence import Presence
+from earmark.tagging.scan import Scanner
+from earmark.tagging.scorer import Scorer, pooled
+
+if TYPE_CHECKING:  # the command does without pandas, whose import takes longer than tagging a clip
+    import pandas as pd
 
 AnyPath = str | PathLike[str]
+Audio = AnyPath | np.ndarray | Iterable[AnyPath | np.ndarray]
+Clips = Mapping[str, Source | Sound]
+Spectrograms = dict[Feature, np.ndarray]
 OnUnreadable = Callable[[str, UnreadableAudio], object]
 
-WINDOWS_PER_STEP = {"cpu": 8, "cuda": 128}
-CLIPS_PER_CORE = 8  # decoded at a time, so memory does not grow with the number of files
+CLIPS_PER_CORE = 16  # decoded at a time, so memory does not grow with the number of files
 
 
-def as_input(windows: np.ndarray, device: torch.device) -> torch.Tensor:
-    """(windows, bins, frames) in float16 to (windows, 1, bins, frames) in float32, channels-last."""
-    tensor = torch.from_numpy(np.ascontiguousarray(windows))
-    if device.type == "cuda":
-        tensor = tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.float().unsqueeze(3).permute(0, 3, 1, 2)
-
-
-def score_spectrograms(recipe: Recipe, networks: Sequence[nn.Module], spectrograms: Sequence[np.ndarray]) -> np.ndarray:
-    """(clips, tags): the softmax, averaged over each clip's windows and over the networks."""
-    device = next(networks[0].parameters()).device
-    starts = [covering_starts(len(spectrogram), recipe.windows) for spectrogram in spectrograms]
-    owners, offsets = np.repeat(np.arange(len(starts)), [len(own) for own in starts]), np.concatenate(starts)
-    step, outputs = WINDOWS_PER_STEP[device.type], []
-    with exact_inference():
-        for first in range(0, len(owners), step):
-            clips, at = owners[first : first + step], offsets[first : first + step]
-            windows = [cut_windows(spectrograms[clip], at[clips == clip], recipe.windows) for clip in np.unique(clips)]
-            batch = as_input(np.concatenate(windows), device)
-            outputs.append(torch.stack([network(batch).softmax(dim=1) for network in networks]).mean(dim=0))
-    probabilities = torch.cat(outputs).cpu().double().numpy()
-    return np.stack([probabilities[owners == clip].mean(axis=0) for clip in range(len(starts))])
+class Tagged(NamedTuple):
+    scores: np.ndarray
+    heard: list[str]
 
 
 def _raise(name: str, reason: UnreadableAudio) -> None:
     raise UnreadableAudio(f"cannot read {name}: {reason}")
 
 
+def _named(audio: Audio, rate: int | None) -> Clips:
+    """Files are called by their names, and arrays by their places: "0", "1" and so on."""
+    items: list[Any] = [audio] if isinstance(audio, str | PathLike | np.ndarray) else list(audio)
+    are_paths = [isinstance(item, str | PathLike) for item in items]
+    if all(are_paths) and rate is None:
+        return name_audio(items)
+    if any(are_paths) or rate is None:
+        raise EarmarkError("give either paths, or arrays of samples with their rate, such as rate=44100")
+    return {str(place): from_array(item, rate) for place, item in enumerate(items)}
+
+
 class Tagger:
     """A trained model: `Tagger.load("runs/demo").tag(["dog.wav"])`."""
 
-    def __init__(self, header: Header, weights: Weights) -> None:
-        self.header, self.tags, self.plan = header, list(header.tags), header.plan
+    def __init__(self, header: Header, weights: Weights, fast: bool = False) -> None:
+        self.header, self.tags, self.plan, self.presence = header, list(header.tags), header.plan, Presence(header)
         self.networks = {recipe.name: self._folds(recipe, weights) for recipe in self.plan.recipes}
+        self.scorers = {r.name: Scorer(r, self.networks[r.name], best_device(), fast) for r in self.plan.recipes}
 
     def _folds(self, recipe: Recipe, weights: Weights) -> list[nn.Module]:
-        blank = build_network(recipe, len(self.tags)).to(best_device()).eval()
-        networks = [blank, *(deepcopy(blank) for _ in self.header.folds[1:])]  # copying is faster than drawing weights
+        states = [weights[recipe.name, fold] for fold in self.header.folds]
         try:
-            for network, fold in zip(networks, self.header.folds, strict=True):
-                network.load_state_dict(weights[recipe.name, fold])
-        except RuntimeError:
+            if recipe.backbone:
+                return [Replay(self.header.graphs[recipe.name], state, best_device()) for state in states]
+            blank = build_network(recipe, len(self.tags)).to(best_device()).eval()
+            networks = [blank, *(deepcopy(blank) for _ in states[1:])]  # copying is faster than drawing weights
+            for network, state in zip(networks, states, strict=True):
+                network.load_state_dict(state)
+        except (RuntimeError, KeyError):
             raise EarmarkError(f"the model's weights for {recipe.name} do not fit this version's network") from None
         return networks
 
     @classmethod
-    def load(cls, model: AnyPath) -> Self:
-        """From a run folder or its `model.safetensors`."""
-        return cls(*load_model(Path(model)))
+    def load(cls, model: AnyPath, fast: bool = False) -> Self:
+        """From a run folder or its `model.safetensors`. `fast` gives nearly the same scores, sooner."""
+        return cls(*load_model(Path(model)), fast)
 
-    def tag(self, paths: AnyPath | Iterable[AnyPath], on_unreadable: OnUnreadable = _raise) -> pd.DataFrame:
-        """Probabilities, clips by tags, for audio files and folders.
+    def tag(self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None) -> "pd.DataFrame":
+        """Probabilities, clips by tags, for audio files and folders, or for arrays of samples at `rate`.
 
         An unreadable file raises `UnreadableAudio`. Pass `on_unreadable(name, reason)` to leave it out and go on.
         """
-        return self.tag_sources(name_audio([paths] if isinstance(paths, str | PathLike) else paths), on_unreadable)
+        return self.table(self.tag_clips(_named(paths, rate), on_unreadable))
 
-    def tag_sources(self, sources: Mapping[str, Source], on_unreadable: OnUnreadable = _raise) -> pd.DataFrame:
-        names, step = list(sources), CLIPS_PER_CORE * cpu_count()
-        rows: dict[str, np.ndarray] = {}
+    def heard(self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None) -> dict[str, list]:
+        """The tags that are in each clip, best first: several, one or none."""
+        return {name: tagged.heard for name, tagged in self.tag_clips(_named(paths, rate), on_unreadable).items()}
+
+    def scan(
+        self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None, **options: Any
+    ) -> "pd.DataFrame":
+        """The events in long recordings: `fname`, `start`, `end`, `tag` and `score`. The options are `Scanner`'s."""
+        import pandas as pd
+
+        found = self.scan_clips(_named(paths, rate), on_unreadable, **options)
+        return pd.DataFrame([(name, *e) for name, events in found for e in events], columns=["fname", *Event._fields])
+
+    def table(self, tagged: Mapping[str, Tagged]) -> "pd.DataFrame":
+        import pandas as pd
+
+        scores = np.array([own.scores for own in tagged.values()], dtype=np.float32).reshape(-1, len(self.tags))
+        return pd.DataFrame(scores, index=pd.Index(list(tagged), name="fname"), columns=self.tags)
+
+    def scan_clips(
+        self, clips: Clips, on_unreadable: OnUnreadable, **options: Any
+    ) -> Iterator[tuple[str, list[Event]]]:
+        scanner = Scanner(self.header, self.score_sounds, **options)
+        for name, audio in clips.items():
+            try:
+                yield name, scanner.events(audio, name)
+            except UnreadableAudio as reason:
+                on_unreadable(name, reason)
+
+    def tag_clips(self, clips: Clips, on_unreadable: OnUnreadable = _raise) -> dict[str, Tagged]:
+        names, tagged = list(clips), {}
+        step = CLIPS_PER_CORE * (cores() if len(names) > CLIPS_PER_CORE else 1)
         with progress_bar(len(names), "tagging") as bar:
             for first in range(0, len(names), step):
-                chunk, clips = names[first : first + step], {}
-                for name, heard in zip(chunk, on_all_cores(self._hear, [sources[n] for n in chunk]), strict=True):
-                    if isinstance(heard, UnreadableAudio):
-                        on_unreadable(name, heard)
+                chunk, readable = names[first : first + step], {}
+                for name, parts in zip(chunk, on_all_cores(self._listen, [clips[n] for n in chunk]), strict=True):
+                    if isinstance(parts, UnreadableAudio):
+                        on_unreadable(name, parts)
                     else:
-                        clips[name] = heard
-                if clips:
-                    rows |= zip(clips, self._score(list(clips.values())), strict=True)
+                        readable[name] = parts
+                rows = iter(self._score([part for parts in readable.values() for part, _ in parts]))
+                for name, parts in readable.items():
+                    scores = pooled(self.plan.learns_untagged, np.stack([next(rows) for _ in parts]))
+                    there = np.any([possible for _, possible in parts], axis=0) & (scores >= self.presence.thresholds)
+                    heard = [self.tags[tag] for tag in np.argsort(-scores) if there[tag]]
+                    tagged[name] = Tagged(scores.astype(np.float32), heard)
                 bar.update(len(chunk))
-        scores = np.array(list(rows.values()), dtype=np.float32).reshape(len(rows), len(self.tags))
-        return pd.DataFrame(scores, index=pd.Index(list(rows), name="fname"), columns=self.tags)
+        return tagged
 
-    def _hear(self, source: Source) -> dict[Feature, np.ndarray] | UnreadableAudio:
+    def score_sounds(self, sounds: Sequence[Sound]) -> np.ndarray:
+        return self._score(on_all_cores(self._spectrograms, sounds))
+
+    def _listen(self, audio: Source | Sound) -> list[tuple[Spectrograms, np.ndarray]] | UnreadableAudio:
+        """For each piece of the audio, which is one unless it is very long: its features, and the tags it may have."""
         try:
-            extractor = Extractor(decode(source))
+            sounds = pieces(audio, LONGEST_CLIP_SECONDS)
+            return [(self._spectrograms(sound), self.presence.possible(loudness(sound))) for sound in sounds]
         except UnreadableAudio as reason:
             return reason
+
+    def _spectrograms(self, sound: Sound) -> Spectrograms:
+        extractor = Extractor(sound)
         return {feature: extractor.stored(feature) for feature in self.plan.features}
 
-    def _score(self, clips: Sequence[Mapping[Feature, np.ndarray]]) -> np.ndarray:
-        members = {
-            name: score_spectrograms(recipe, self.networks[name], [clip[recipe.feature] for clip in clips])
-            for name, recipe in self.plan.by_name.items()
-        }
+    def _score(self, clips: Sequence[Spectrograms]) -> np.ndarray:
+        if not clips:
+            return np.zeros((0, len(self.tags)))
+        members = {name: score([clip[score.recipe.feature] for clip in clips]) for name, score in self.scorers.items()}
         return fuse(self.plan.fusion, members)

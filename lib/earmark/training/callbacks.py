@@ -7,8 +7,9 @@ import torch
 from fastai.callback.core import Callback
 from fastai.callback.fp16 import MixedPrecision
 
+from earmark.recipes.settings import Recipe
 from earmark.training.batches import Batches
-from earmark.training.schedule import Epoch
+from earmark.training.schedule import Epoch, cycle_rate
 
 
 class Shuffle(Callback):
@@ -16,13 +17,13 @@ class Shuffle(Callback):
 
     order = -5
 
-    def __init__(self, seed: int, fold: int) -> None:
-        self.seed, self.fold = seed, fold
+    def __init__(self, seed: int, fold: int, clips: int) -> None:
+        self.seed, self.fold, self.clips = seed, fold, clips
 
     def before_train(self) -> None:
         self.learn.rng = np.random.default_rng([self.seed, abs(self.fold), self.epoch + 1])
         torch.manual_seed(self.rng.integers(2**63))
-        self.learn.dl = self.dls.train.drawn(len(self.dls.train.examples), self.rng)
+        self.learn.dl = self.dls.train.drawn(self.clips, self.rng)
 
 
 class NoisyEpochs(Callback):
@@ -43,11 +44,17 @@ class RateSchedule(Callback):
 
     order = -3
 
-    def __init__(self, epochs: Sequence[Epoch]) -> None:
-        self.epochs = epochs
+    def __init__(self, epochs: Sequence[Epoch], recipe: Recipe) -> None:
+        self.epochs, self.recipe = epochs, recipe
 
     def before_train(self) -> None:
         self.opt.set_hyper("lr", self.epochs[self.epoch].rate)
+
+    def before_batch(self) -> None:
+        if self.training and self.recipe.schedule.fall == "cycle":
+            middle, now = ((self.epoch + part) / self.n_epoch for part in (0.5, (self.iter + 0.5) / self.n_iter))
+            change = cycle_rate(self.recipe, now) / cycle_rate(self.recipe, middle)
+            self.opt.set_hyper("lr", self.epochs[self.epoch].rate * change)
 
 
 class Mixup(Callback):
@@ -78,20 +85,17 @@ class WeightAveraging(Callback):
 
     def __init__(self, epochs: Sequence[Epoch]) -> None:
         self.epochs = epochs
-
-    def before_fit(self) -> None:
-        self.means: dict[str, torch.Tensor] = {}
-        self.averaged = 0
+        self.kept: dict[str, torch.Tensor] = {}
 
     def after_train(self) -> None:
         if self.epochs[self.epoch].averaged:
-            self.averaged += 1
+            count = sum(epoch.averaged for epoch in self.epochs[: self.epoch + 1])
             for key, value in self.model.state_dict().items():
                 if value.is_floating_point():
-                    self.means[key] = self.means.get(key, value).lerp(value, 1 / self.averaged)
+                    self.kept[key] = self.kept.get(key, value).lerp(value, 1 / count)
 
     def after_fit(self) -> None:
-        self.model.load_state_dict(self.model.state_dict() | self.means)
+        self.model.load_state_dict(self.model.state_dict() | self.kept)
 
 
 class HalfPrecision(Callback):

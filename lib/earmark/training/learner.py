@@ -1,7 +1,7 @@
 """A fastai `Learner` for one recipe and fold."""
 
 from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ from earmark.features.dataset import Dataset
 from earmark.networks import build_network
 from earmark.recipes.settings import Recipe
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
-from earmark.tagging.tagger import score_spectrograms
+from earmark.training.adapt import adapted
+from earmark.training.augment import Augment
 from earmark.training.batches import Batches
 from earmark.training.callbacks import (
     HalfPrecision,
@@ -26,44 +27,65 @@ from earmark.training.callbacks import (
     Shuffle,
     WeightAveraging,
 )
+from earmark.training.checkpoint import Checkpoint
 from earmark.training.history import History
+from earmark.training.noisy import NoisyFirst
+from earmark.training.optimisers import loss_of, make_optimiser
 from earmark.training.schedule import plan_epochs
-from earmark.training.split import cache_copies, split_fold
+from earmark.training.split import copies_wanted, split_fold
 
 Progress = Callable[[float], object]  # told the share of the work that is done
-VALIDATION_CLIPS_PER_STEP = 16
 
 
-def make_learner(dataset: Dataset, recipe: Recipe, fold: int, on_progress: Progress = lambda done: None) -> Learner:
-    """Ready for `learn.fit(recipe.epochs)`. Caches the fold's stretched and shifted copies if the recipe has any."""
+def make_learner(
+    dataset: Dataset,
+    recipe: Recipe,
+    fold: int,
+    on_progress: Progress = lambda done: None,
+    checkpoint: Path | None = None,
+) -> Learner:
+    """Ready for `learn.fit(recipe.epochs)`, which goes on from the `checkpoint` if there is one.
+
+    Caches the fold's stretched and shifted copies if the recipe has any.
+    """
+    recipe = adapted(recipe, dataset)
     split, tags, device = split_fold(dataset.corpus, recipe, fold), dataset.corpus.tags, best_device()
-    cache_copies(dataset.cache, split, recipe)
+    dataset.cache.fill(copies_wanted(split, recipe))
     curated, noisy, validation = (Batches(examples, recipe, tags, dataset.cache) for examples in split)
     loaders = DataLoaders(curated, validation)
     loaders._device = device  # the batches place themselves; the setter wants fastai's own loaders
 
+    reuse_freed_memory()
+    torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))
+    network = build_network(recipe, len(tags)).to(device)
+
     epochs = plan_epochs(recipe, has_noisy_set=bool(split.noisy))
-    callbacks: list[Callback] = [TrainEvalCallback(), Shuffle(recipe.seed, fold), RateSchedule(epochs)]
+    shuffle = Shuffle(recipe.seed, fold, recipe.clips_per_epoch or len(split.curated))
+    callbacks: list[Callback] = [TrainEvalCallback(), shuffle, RateSchedule(epochs, recipe)]
     if split.noisy:
-        callbacks.append(NoisyEpochs(epochs, noisy))
+        callbacks.append(
+            NoisyFirst(epochs, noisy, recipe.relabel) if recipe.noisy_share else NoisyEpochs(epochs, noisy)
+        )
+    if recipe.shift or recipe.colour or recipe.hiss or recipe.mask:
+        callbacks.append(Augment(recipe))
     if recipe.mixup:
         callbacks.append(Mixup(recipe.mixup, recipe.windows_per_clip))
     if recipe.swa:
         callbacks.append(WeightAveraging(epochs))
-    if training_dtype(device) != torch.float32:
-        callbacks.append(HalfPrecision(training_autocast(device)))
-    if training_dtype(device) == torch.float16:
+    if training_dtype(device, network) != torch.float32:
+        callbacks.append(HalfPrecision(training_autocast(device, network)))
+    if training_dtype(device, network) == torch.float16:
         callbacks.append(LossScaling())
+    if checkpoint:
+        callbacks.append(Checkpoint(checkpoint))
 
-    reuse_freed_memory()
-    torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))
     return Learner(
         loaders,
-        build_network(recipe, len(tags)).to(device),
-        loss_func=torch.nn.functional.cross_entropy,  # takes multi-hot targets as they are
-        opt_func=partial(OptimWrapper, opt=torch.optim.Adam, fused=True),  # fastai's own Adam decays the weights
+        network,
+        loss_func=loss_of(recipe),
+        opt_func=lambda weights, lr: OptimWrapper(opt=make_optimiser(recipe, weights, lr)),  # fastai's Adam differs
         lr=recipe.learning_rate,
-        cbs=[*callbacks, History(epochs, on_progress)],
+        cbs=[*callbacks, History(epochs, recipe, on_progress)],
         default_cbs=False,
     )
 
@@ -72,9 +94,8 @@ def score_validation(learn: Learner, on_progress: Progress = lambda done: None) 
     """The validation clips' scores, clips by tags, exactly as tagging would give them."""
     batches: Batches = learn.dls.valid
     scores = []
-    for first in range(0, len(batches.examples), VALIDATION_CLIPS_PER_STEP):
-        examples = batches.examples[first : first + VALIDATION_CLIPS_PER_STEP]
-        scores.append(score_spectrograms(batches.recipe, [learn.model.eval()], [*map(batches.spectrogram, examples)]))
-        on_progress((first + len(examples)) / len(batches.examples))
+    for rows in batches.scores(learn.model):
+        scores.append(rows)
+        on_progress(sum(map(len, scores)) / len(batches.examples))
     names = [example.clip.name for example in batches.examples]
     return pd.DataFrame(np.concatenate(scores).astype(np.float32), index=names, columns=list(batches.tags))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from earmark.audio.effects import EFFECTS, Effect
+from earmark.audio.source import Source
 from earmark.data.corpus import Clip, Corpus
 from earmark.errors import EarmarkError
-from earmark.features.cache import Cache, Variant
+from earmark.features.cache import Variant
 from earmark.recipes.settings import Recipe
 
 
@@ -31,7 +32,7 @@ def _shortfalls(clips: Sequence[Clip], balance: float) -> Iterator[tuple[list[Cl
     """
     totals = Counter(tag for clip in clips for tag in clip.tags)
     classes = defaultdict(list)
-    for clip in sorted(clips, key=lambda clip: clip.digest):
+    for clip in sorted((clip for clip in clips if clip.tags), key=lambda clip: clip.digest):
         classes[min(clip.tags, key=lambda tag: (totals[tag], tag))].append(clip)
     for tag, members in classes.items():
         missing = round(balance * max(totals.values())) - totals[tag]
@@ -57,19 +58,21 @@ def examples_with_copies(corpus: Corpus, recipe: Recipe) -> int:
 def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
     """Copies are made from training clips only, so none of a validation clip is ever trained on."""
     clips = sorted(corpus.clips, key=lambda clip: clip.name)  # the same draws whatever the table's order
+    clips = [clip for clip in clips if clip.tags or recipe.activation == "sigmoid" or clip.fold == fold]
     curated = [clip for clip in clips if not clip.noisy and clip.fold != fold]
+    uses_noisy = recipe.noisy_every or recipe.noisy_share
     if len(curated) < 2:
         raise EarmarkError(f"fold {fold} leaves fewer than two curated clips to train on")
     return Split(
         curated=[*map(Example, curated), *balancing_copies(curated, recipe.balance)],
-        noisy=[Example(clip) for clip in clips if clip.noisy and clip.fold != fold and recipe.noisy_every],
+        noisy=[Example(clip) for clip in clips if clip.noisy and clip.fold != fold and uses_noisy],
         validation=[Example(clip) for clip in clips if not clip.noisy and clip.fold == fold],
     )
 
 
-def cache_copies(cache: Cache, split: Split, recipe: Recipe) -> None:
+def copies_wanted(split: Split, recipe: Recipe) -> dict[Source, list[Variant]]:
     wanted = defaultdict(list)
     for clip, effect in split.curated:
         if effect:
             wanted[clip.source].append(Variant(recipe.feature, effect))
-    cache.fill(wanted)
+    return wanted

@@ -1,33 +1,19 @@
-"""Magnitude spectra, (frames, bins), equal to librosa's but with the filters built once."""
+"""The constant-Q transform, equal to librosa's but with the filters built once."""
 
 import functools
+import threading
 
-import librosa
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from earmark.audio.decode import Sound, resample
+from earmark.audio.fourier import frame_blocks
 from earmark.errors import EarmarkError
 from earmark.recipes.settings import Feature
 
-BLOCK_SAMPLES = 1 << 17  # frames are transformed in blocks that stay in the processor's cache
 CQT_SPARSITY = 0.01  # librosa's default
-
-
-def _blocks(frames: np.ndarray) -> list[slice]:
-    size = max(1, BLOCK_SAMPLES // frames.shape[1])
-    return [slice(start, start + size) for start in range(0, len(frames), size)]
-
-
-def stft_magnitude(samples: np.ndarray, fft: int, hop: int) -> np.ndarray:
-    """Centred frames, reflect padding, a periodic Hann window."""
-    frames = sliding_window_view(np.pad(samples, fft // 2, mode="reflect"), fft)[::hop]
-    window = np.hanning(fft + 1)[:-1].astype(np.float32)
-    magnitude = np.empty((len(frames), fft // 2 + 1), dtype=np.float32)
-    for block in _blocks(frames):
-        np.abs(scipy.fft.rfft(frames[block] * window, overwrite_x=True), out=magnitude[block])
-    return magnitude
+BUILDING = threading.Lock()  # librosa imports its parts on first use, which threads must not race for
 
 
 def cqt_hertz(feature: Feature) -> np.ndarray:
@@ -40,6 +26,8 @@ def _cqt_octaves(feature: Feature) -> list[tuple[int, np.ndarray]]:
 
     librosa multiplies each frame's FFT by a sparsified basis. Both steps are linear, so they fold into one matrix.
     """
+    import librosa  # a second's work, which the other features do without
+
     hertz = cqt_hertz(feature)
     if not (hertz[0] > 0 and hertz[-1] < feature.rate / 2):
         raise EarmarkError(f"feature {feature.name}: its bins must lie between 0 Hz (set fmin) and half the rate")
@@ -61,13 +49,16 @@ def _cqt_octaves(feature: Feature) -> list[tuple[int, np.ndarray]]:
 
 
 def cqt_magnitude(samples: np.ndarray, feature: Feature) -> np.ndarray:
+    """(frames, bins)."""
+    with BUILDING:
+        octaves = _cqt_octaves(feature)
     count = 1 + len(samples) // feature.hop
     responses, halved = [], 0
-    for halvings, kernels in _cqt_octaves(feature):
+    for halvings, kernels in octaves:
         if halvings > halved:
             samples, halved = resample(Sound(samples, 2), 1).samples, halvings
         frames = sliding_window_view(np.pad(samples, len(kernels) // 2), len(kernels))
         frames = frames[:: feature.hop >> halvings][:count]
-        response = np.concatenate([np.ascontiguousarray(frames[block]) @ kernels for block in _blocks(frames)])
+        response = np.concatenate([np.ascontiguousarray(frames[block]) @ kernels for block in frame_blocks(frames)])
         responses.append(np.abs(response.view(np.complex64)))
     return np.hstack(responses[::-1])

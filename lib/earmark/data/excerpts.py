@@ -1,0 +1,73 @@
+"""Annotated recordings to clips: one for each event, and some with no tag from the stretches between."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from earmark.audio.source import Source
+from earmark.data.annotations import Annotated
+from earmark.data.corpus import Clip
+from earmark.data.events import Event
+from earmark.data.folds import FOLDS
+from earmark.messages import say
+
+CONTEXT_SECONDS = 0.25  # kept on both sides of an event, as far as the event is itself that long
+LONGEST_SECONDS = 10
+BACKGROUND_SECONDS = 3
+LEAST_BACKGROUNDS = 8  # from each recording that has room; else as many as it has events
+
+Span = tuple[float, float]
+
+
+def _event_spans(event: Event, length: float) -> Iterator[Span]:
+    context = min(CONTEXT_SECONDS, event.end - event.start) or 2 * CONTEXT_SECONDS  # a point label has no length
+    start, end = max(0, event.start - context), min(event.end + context, max(length, event.start + context))
+    edges = np.linspace(start, end, 1 + math.ceil((end - start) / LONGEST_SECONDS)).round(3).tolist()
+    return itertools.pairwise(edges)
+
+
+def _background_spans(spans: Sequence[Span], length: float) -> list[Span]:
+    free, reached = [], 0.0
+    for start, end in [*sorted(spans), (length, length)]:
+        starts = np.arange(reached, min(start, length) - BACKGROUND_SECONDS / 3, BACKGROUND_SECONDS).tolist()
+        free += [(round(at, 3), round(min(at + BACKGROUND_SECONDS, start), 3)) for at in starts]
+        reached = max(reached, end)
+    count = min(len(free), max(LEAST_BACKGROUNDS, len(spans)))
+    return [free[index] for index in np.linspace(0, len(free) - 1, count).round().astype(int)]
+
+
+def _tagged_spans(events: Sequence[Event], length: float) -> dict[Span, set[str]]:
+    """A clip also gets the tag of any event that it holds half of, or that fills half of it."""
+    starts, ends = np.array([event.start for event in events]), np.array([event.end for event in events])
+    spans: dict[Span, set[str]] = {}
+    for event in events:
+        for start, end in _event_spans(event, length):
+            shared = np.minimum(ends, end) - np.maximum(starts, start)
+            others = np.flatnonzero(2 * shared >= np.minimum(ends - starts, end - start)).tolist()
+            spans[start, end] = {event.tag, *(events[index].tag for index in others)} - {""}
+    return spans | {span: set() for span in _background_spans(list(spans), length)}
+
+
+def excerpts(recordings: Mapping[str, tuple[Source, float, Annotated]]) -> list[Clip]:
+    """Each recording is given with its length in seconds. Its clips form one group, and so share a fold."""
+    clips = [
+        Clip(
+            f"{name}@{start:.3f}-{end:.3f}",
+            tuple(sorted(tags)),
+            replace(source, span=(start, end)),
+            annotated.noisy,
+            group=annotated.group or name,
+            fold=annotated.fold,
+        )
+        for name, (source, length, annotated) in recordings.items()
+        for (start, end), tags in sorted(_tagged_spans(annotated.events, length).items())
+    ]
+    if len(groups := {clip.group for clip in clips if clip.tags}) != 1 or any(c.fold is not None for c in clips):
+        return clips
+    say("Only one recording has events, so its quarters are the folds; expect lower scores on other recordings")
+    own = [clip for clip in clips if clip.group in groups]
+    quarters = {clip: f"{clip.group}, part {1 + FOLDS * place // len(own)}" for place, clip in enumerate(own)}
+    return [replace(clip, group=quarters.get(clip, clip.group)) for clip in clips]

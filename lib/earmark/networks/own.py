@@ -1,0 +1,52 @@
+"""The networks of `default`, `best` and `scratch`: a body that makes maps, under one head."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from earmark.networks.layers import same_conv
+
+
+class MeanAndMaximum(nn.Module):
+    """The mean over frequency; then over time, halfway between the mean and the maximum, for long and short sounds."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        frames = maps.mean(dim=2)
+        return (frames.mean(dim=2) + frames.amax(dim=2)) / 2
+
+
+def head(channels: int, tags: int) -> list[nn.Module]:
+    """It starts by giving every tag the chance of one among them, so no steps go into learning that most are absent."""
+    dense = nn.Linear(channels, tags)
+    nn.init.zeros_(dense.weight)
+    nn.init.constant_(dense.bias, -math.log(max(1, tags - 1)))
+    return [MeanAndMaximum(), nn.Dropout(0.2), dense]
+
+
+def conv(inputs: int, filters: int, size: int = 3, stride: int = 1) -> nn.Module:
+    convolution = same_conv(inputs, filters, size, stride, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(filters), nn.ReLU(inplace=True))
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.change = conv(channels, channels)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.add(maps, self.change(maps))
+
+
+# fmt: off
+def compact(tags: int, bins: int) -> nn.Module:
+    """Strides in place of pools, so that little time goes into the large early maps."""
+    return nn.Sequential(
+        conv(1, 32, 5, stride=2),
+        conv(32, 64, stride=2),
+        conv(64, 128, stride=2), Residual(128),
+        conv(128, 256, stride=2), Residual(256),
+        conv(256, 512, 1),
+        *head(512, tags),
+    )
+# fmt: on

@@ -1,0 +1,150 @@
+"""A Dask cluster whose machines share a file system. Only paths and settings travel; the results are files."""
+
+import functools
+import os
+import socket
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from earmark import __version__
+from earmark.audio.source import Source
+from earmark.errors import EarmarkError
+from earmark.features.cache import Cache, Variant
+from earmark.messages import counted, progress_bar, say
+from earmark.parallel import cores
+from earmark.pipeline.execute import Step
+from earmark.pipeline.places import Here, run_step
+from earmark.recipes.settings import Plan
+
+CONNECT_SECONDS = 3
+CLIPS_PER_TASK = 32
+
+
+def _cores_shared() -> tuple[str, tuple[int, ...]]:
+    """The same for workers that compete for cores, and different for two SLURM jobs on one machine."""
+    return socket.gethostname(), tuple(sorted(getattr(os, "sched_getaffinity", lambda _: ())(0)))
+
+
+def _fill(home: Path, wanted: Mapping[Source, Sequence[Variant]]) -> int:
+    return len(Cache(home).fill(wanted))
+
+
+def _run(step: Step, cache: Path, slots: Mapping[Any, int]) -> str | None:
+    """Gives the reason if the step failed. The scheduler cancels the task when the command stops or is killed."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    key = worker.get_current_task()
+    threads = max(1, cores() // slots.get(_cores_shared(), worker.state.nthreads))
+    try:
+        run_step(step, threads, cache, lambda: worker.state.tasks[key].state == "cancelled")
+    except EarmarkError as error:
+        return str(error)
+    return None
+
+
+class Cluster(Here):
+    """Each thread of each worker takes one job, up to `jobs` in all."""
+
+    def __init__(self, address: str, jobs: int | None, data: Path, run: Path) -> None:
+        super().__init__(jobs)
+        try:
+            from distributed import Client
+        except ImportError:
+            raise EarmarkError("--scheduler needs Dask: pip install 'earmark[cluster]'") from None
+        try:
+            self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, AssertionError):
+            raise EarmarkError(f"no Dask scheduler answers at {address}") from None
+        self.address, self.data, self.folder = address, data.absolute(), run.absolute()
+        self.workers: dict[str, tuple[Any, int]] = {}  # those that were checked: their cores and threads
+        try:
+            if not self.capacity():
+                say(f"Waiting for a worker to join {address}")
+                self.client.wait_for_workers(1)
+            say(f"{address}: {counted(self.capacity(), 'job')} at a time")
+        except BaseException:
+            self.stop()
+            raise
+
+    def _check(self, worker: str) -> Any:
+        """Refuse a worker with another earmark, or other files. A folder of the same name may be on its own disk."""
+
+        def look(paths: list[str]) -> tuple[str, list[str]]:  # sent as code, so it works with any version
+            import earmark
+
+            return earmark.__version__, [path for path in paths if not Path(path).exists()]
+
+        Cache().home.mkdir(parents=True, exist_ok=True)
+        above = next(folder for folder in (self.folder, *self.folder.parents) if folder.is_dir())
+        marks = [folder / f".{uuid.uuid4().hex}.partial" for folder in (Cache().home, above)]
+        try:
+            for mark in marks:
+                mark.touch()
+            version, unseen = self.client.run(look, [*map(str, [self.data, *marks])], workers=[worker])[worker]
+        except ImportError:
+            raise EarmarkError(f"the worker {worker} has no earmark; it needs {__version__}") from None
+        finally:
+            for mark in marks:
+                mark.unlink(missing_ok=True)
+        if version != __version__:
+            raise EarmarkError(f"the worker {worker} has earmark {version}, and this is {__version__}")
+        if unseen:
+            folder = self.data if str(self.data) in unseen else Path(unseen[0]).parent
+            raise EarmarkError(f"the worker {worker} cannot see {folder}; the machines must share it")
+        return self.client.run(_cores_shared, workers=[worker])[worker]
+
+    def expect(self, plan: Plan, count: int) -> None:
+        """The workers decide."""
+
+    def capacity(self) -> int:
+        """Workers may come and go; each is checked when it is first seen."""
+        if self.client.status != "running":
+            raise EarmarkError(f"the scheduler at {self.address} is gone; the same command goes on")
+        present = {}
+        for worker, threads in self.client.nthreads().items():
+            with suppress(OSError, KeyError):  # it left just now
+                present[worker] = self.workers.get(worker) or (self._check(worker), threads)
+        self.workers = present
+        total = sum(threads for _, threads in present.values())
+        return min(total, self.jobs or total)
+
+    def _submit(self, work: Any, *arguments: Any) -> Any:
+        # Wrapped, or Dask would search the arguments for tasks of its own.
+        return self.client.submit(functools.partial(work, *arguments), key=f"earmark-{uuid.uuid4().hex}")
+
+    def fill(self, wanted: Mapping[Source, Sequence[Variant]]) -> None:
+        from distributed import as_completed
+
+        items = [(replace(source, path=source.path.absolute()), variants) for source, variants in wanted.items()]
+        parts = [dict(items[first : first + CLIPS_PER_TASK]) for first in range(0, len(items), CLIPS_PER_TASK)]
+        with progress_bar(len(items), "features") as bar:
+            for task in as_completed(
+                [self._submit(_fill, Cache().home, part) for part in parts], loop=self.client.loop
+            ):
+                bar.update(task.result())
+
+    def run(self, step: Step) -> None:
+        from distributed import KilledWorker
+
+        if not step.log:  # only training is worth sending
+            return run_step(step, None, Cache().home, self.stopping.is_set)
+        slots: Counter[Any] = Counter()
+        for shared, threads in self.workers.values():
+            slots[shared] += threads
+        try:
+            reason = self._submit(_run, step, Cache().home, slots).result()
+        except (KilledWorker, CancelledError):
+            reason = f"{step.label} failed: its workers kept dying, or the scheduler is gone"
+        if reason:
+            raise EarmarkError(reason)
+
+    def stop(self) -> None:
+        super().stop()
+        self.client.close()
