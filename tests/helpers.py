@@ -14,7 +14,6 @@ from earmark.data.layouts import load_corpus
 from earmark.features.dataset import prepare
 from earmark.pipeline.results import load_ensemble, save_ensemble
 from earmark.pipeline.run import Run
-from earmark.training.learner import make_learner
 
 REPOSITORY = Path(__file__).parents[1]
 RATE = 16000
@@ -67,10 +66,10 @@ def run_notebook(notebook, cwd, python=sys.executable, env=None, **parameters):
 
 def train_in_process(data, folder, plan, folds=(1,)):
     """What 03_train and 04_ensemble do, without the cost of starting kernels."""
-    dataset = prepare(load_corpus(data), plan.features)
+    dataset = prepare(load_corpus(data, plan), plan.features)
     run = Run.start(folder, plan, dataset)
     for job in run.jobs(list(folds)):
-        learn = make_learner(dataset, job.recipe, job.fold)
+        learn = job.learner(dataset)
         learn.fit(job.recipe.epochs)
         job.finish(learn)
     save_ensemble(run, load_ensemble(run))

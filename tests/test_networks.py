@@ -55,6 +55,7 @@ def test_2019_parameter_counts(name, millions):
 def test_every_weight_of_every_network_gets_a_gradient(name):
     torch.manual_seed(0)
     network = NETWORKS[name](5, 84)
+    nn.init.normal_([weight for weight in network.parameters() if weight.ndim > 1][-1])  # `compact` starts it at zero
     network(torch.randn(2, 1, 84, 96)).square().sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
     assert all(parameter.grad.any() for parameter in network.parameters() if parameter.ndim > 1)

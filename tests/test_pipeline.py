@@ -127,7 +127,7 @@ def test_recipes_lists_the_catalog_without_loading_torch_or_librosa():
 def test_a_long_run_says_so_before_it_starts_and_what_to_set(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("earmark.pipeline.train.prepare", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
-        earmark.train(write_tones(tmp_path / "data"), tmp_path / "run", epochs=10**6)
+        earmark.train(write_tones(tmp_path / "data"), tmp_path / "run", "mel-avg", epochs=10**6)
     said = capsys.readouterr().err
     assert re.search(r"mel-avg: 4 jobs, about \S+ (days|h)", said)
     assert "--fold 1 --set epochs=30 --set windows_per_clip=1" in said

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from earmark.audio.source import Source
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
-from earmark.data.tables import as_text, from_text, write_table
+from earmark.data.output import as_text, from_text
+from earmark.data.tables import write_table
 from earmark.errors import EarmarkError
 
 CLEAN = 'fname,labels,fold\n007,"Möwe,None",1\nx/1e3.wav,Steller\'s Jay,2\nNA,NA,2\n'

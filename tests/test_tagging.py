@@ -111,11 +111,11 @@ def test_submit_keeps_each_file_and_a_ledger(run, tmp_path):
     git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init"], ["add", "submissions"], ["commit", "-m", "First"]):
         run_command(*git, *command)
-    ledger.write_text(ledger.read_text().rstrip("\n") + "0.71")  # as if typed in by hand
+    ledger.write_text(ledger.read_text().replace(",pretrained", "").replace(",no\n", "0.71"))  # an older one, typed in
     assert run_earmark("submit", run.folder, "data", cwd=tmp_path).returncode == 0
-    assert ledger.read_text().endswith(f",{run_command(*git, 'rev-parse', '--short', 'HEAD').stdout.strip()},\n")
+    assert ledger.read_text().endswith(f",{run_command(*git, 'rev-parse', '--short', 'HEAD').stdout.strip()},,no\n")
     rows, score = pd.read_csv(ledger), json.loads((run.folder / "metrics.json").read_text())["lwlrap"]
-    assert rows.leaderboard.fillna(0).tolist() == [0.71, 0] and rows.file.is_unique
+    assert rows.leaderboard.fillna(0).tolist() == [0.71, 0] and rows.file.is_unique and rows.pretrained[1] == "no"
     assert set(zip(rows.run, rows.recipe, rows.cv_score, strict=True)) == {(str(run.folder), "demo", round(score, 4))}
     assert all(f"demo-cv{score:.4f}" in name and len(read_csv(ledger.with_name(name))) == 5 for name in rows.file)
 
@@ -127,7 +127,7 @@ def test_submit_keeps_each_file_and_a_ledger(run, tmp_path):
         (lambda path, good: path.write_bytes(good[:-100]), "cut short"),
         (lambda path, good: torch.save({"a": 1}, path), "not an earmark model"),
         (lambda path, good: save_file({"a": torch.ones(1)}, path), "not an earmark model"),
-        (lambda path, good: path.write_bytes(good.replace(b'format\\":1', b'format\\":2')), "later earmark"),
+        (lambda path, good: path.write_bytes(good.replace(b'format\\": 2', b'format\\": 3')), "later earmark"),
     ],
 )
 def test_bad_model_files(run, tmp_path, make, message):

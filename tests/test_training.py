@@ -160,7 +160,7 @@ def test_an_interrupt_leaves_no_autocast_and_the_learner_cannot_be_fitted_again(
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_each_precision_trains_in_its_type_and_scores_in_float32(data, monkeypatch, dtype):
     for module in ("tagging.hardware", "training.learner"):
-        monkeypatch.setattr(f"earmark.{module}.training_dtype", lambda device: dtype)
+        monkeypatch.setattr(f"earmark.{module}.training_dtype", lambda *_: dtype)
     recipe, seen = Catalog().recipe("demo-cnn1", epochs=1), []
     learn = make_learner(prepare(load_corpus(data), [recipe.feature]), recipe, 1)
     learn.model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(32 * 96, 3))

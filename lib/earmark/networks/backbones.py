@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from earmark.errors import EarmarkError, unknown
 
+STRIDE = 16
 FILES = ("config.json", "model.safetensors")
 FOLDERS_VARIABLE = "EARMARK_BACKBONES"
 
@@ -49,7 +52,10 @@ def _from_hub(repository: str) -> Path:
 
 
 class Backbone(nn.Module):
-    """A timm network without its classifier: windows to (batch, channels, frequency, time)."""
+    """A timm network up to its last stage of stride 16: windows to (batch, channels, frequency, time).
+
+    Later stages see so much of a spectrogram at once that they learn clips by heart, and they cost a third of the time.
+    """
 
     def __init__(self, name: str, bins: int, frames: int, frozen: float) -> None:
         import timm
@@ -57,27 +63,31 @@ class Backbone(nn.Module):
         super().__init__()
         source = f"local-dir:{backbone_folder(name)}"
         try:
-            try:  # transformers are built for one size of image; the others do not take the option
-                self.timm = timm.create_model(source, True, in_chans=1, num_classes=0, img_size=(bins, frames))
-            except TypeError:
-                self.timm = timm.create_model(source, True, in_chans=1, num_classes=0)
-        except Exception as error:
+            network: Any = timm.create_model(source, pretrained=True, in_chans=1, num_classes=0)
+        except Exception as error:  # whatever is wrong with the files
             raise EarmarkError(f"timm cannot load the backbone {name}: {str(error).partition(chr(10))[0]}") from None
-        self.channels: int = self.timm.num_features  # type: ignore[assignment]
-        self.channels_last = str(getattr(self.timm, "output_fmt", "")).endswith("NHWC")
-        self._drop_unused()
+        described = network.pretrained_cfg
+        self.size = tuple(described["input_size"][1:]) if described.get("fixed_input_size") else None
+        self.channels_last = str(getattr(network, "output_fmt", "")).endswith("NHWC")
+        self.stage = None  # a few families can only give their last one
+        if hasattr(network, "prune_intermediate_layers"):
+            strides = [stage["reduction"] for stage in network.feature_info]
+            self.stage = max((place for place, stride in enumerate(strides) if stride <= STRIDE), default=0)
+            network.prune_intermediate_layers([self.stage], prune_norm=True)
+        self.timm = network
+        with torch.no_grad():
+            self.channels = self.eval()(torch.zeros(1, 1, bins, frames)).shape[1]
+        self.train()
         fixed = frozen * sum(parameter.numel() for parameter in self.parameters())
         for parameter in self.parameters():
             parameter.requires_grad_((fixed := fixed - parameter.numel()) < 0)
 
-    def _drop_unused(self) -> None:
-        """The layers after timm's own pooling would only fill the model file."""
-        for name in ("conv_head", "norm_head") if self.channels != getattr(self.timm, "head_hidden_size", 0) else ():
-            if hasattr(self.timm, name):
-                setattr(self.timm, name, nn.Identity())
-
     def forward(self, windows: Tensor) -> Tensor:
-        maps = self.timm.forward_features(windows)  # type: ignore[operator]
+        if self.size:
+            windows = nn.functional.interpolate(windows, self.size, mode="bilinear")
+        if self.stage is not None:
+            return self.timm.forward_intermediates(windows, [self.stage], stop_early=True, intermediates_only=True)[0]
+        maps = self.timm.forward_features(windows)
         if maps.ndim == 3:  # a transformer's tokens
             return maps.transpose(1, 2).unsqueeze(3)
         return maps.permute(0, 3, 1, 2) if self.channels_last else maps

@@ -5,7 +5,8 @@ A graph is data. Replaying it can only call arithmetic on tensors, never other c
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from earmark.errors import EarmarkError
 
 Step = tuple[str, list[Any], dict[str, Any]]  # an operation, its arguments and its options
 Graph = tuple[Step, ...]
+Graphs = dict[int, Graph]  # by the narrowest window that each serves; most networks need one for all widths
 
 ON_SIZES = {name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv", "mod")}
 MAKERS = {"arange", "linspace", "zeros", "ones", "full"}
@@ -28,14 +30,30 @@ def operation(name: str) -> Callable[..., Any]:
         return ON_SIZES[name]
     family, _, overload = name.partition(".")
     found = getattr(getattr(torch.ops.aten, family, None), overload, None)
-    if isinstance(found, torch._ops.OpOverload) and not family.startswith("_"):
+    if isinstance(found, torch._ops.OpOverload) and (family.startswith("_upsample") or not family.startswith("_")):
         takes = [str(argument.type) for argument in found._schema.arguments[:1]]
         if family in MAKERS or takes in (["Tensor"], ["List[Tensor]"]):
             return found
     raise EarmarkError(f"a model file cannot hold the operation {name}")
 
 
-def record(network: nn.Module, windows: Tensor) -> Graph:
+def record(network: nn.Module, bins: int, widths: Sequence[int]) -> Graphs:
+    """Each width gets a graph of its own only if the narrower one fails on it or gives other values."""
+    for weight in network.parameters():
+        if not weight.any():  # a layer that starts at zero would hide a difference
+            nn.init.normal_(weight, std=0.1)
+    graphs = {widths[0]: _exported(network, torch.zeros(2, 1, bins, widths[0]))}
+    for width in widths[1:]:
+        windows = torch.randn(1, 1, bins, width)
+        with torch.no_grad(), suppress(RuntimeError):
+            replayed = Replay(graphs, network.state_dict(), windows.device)(windows)
+            if torch.allclose(replayed, network(windows), rtol=1e-3, atol=1e-3):
+                continue
+        graphs[width] = _exported(network, torch.zeros(2, 1, bins, width))
+    return graphs
+
+
+def _exported(network: nn.Module, windows: Tensor) -> Graph:
     """What the network does to a batch of any size of such windows."""
     program = torch.export.export(network.eval(), (windows,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
     weights, steps = network.state_dict(), []
@@ -89,9 +107,16 @@ def _results_in(value: Any) -> list[int]:
 class Replay(nn.Module):
     """A recorded network with its weights, for scoring."""
 
-    def __init__(self, graph: Graph, weights: Mapping[str, Tensor], device: torch.device) -> None:
+    def __init__(self, graphs: Graphs, weights: Mapping[str, Tensor], device: torch.device) -> None:
         super().__init__()
+        self.programs = {int(width): _Program(graph, weights, device) for width, graph in graphs.items()}
 
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.programs[max(width for width in self.programs if width <= windows.shape[3])](windows)
+
+
+class _Program:
+    def __init__(self, graph: Graph, weights: Mapping[str, Tensor], device: torch.device) -> None:
         def read(value: Any) -> Any:
             match value:
                 case list():
@@ -128,7 +153,7 @@ class Replay(nn.Module):
                     settings[1:3] = [part.detach() for part in fused]
                     self.steps[at] = (lambda maps: maps, given[:1], [], [])
 
-    def forward(self, windows: Tensor) -> Tensor:
+    def __call__(self, windows: Tensor) -> Tensor:
         results: dict[int, Any] = {-1: windows}
 
         def filled(values: list[Any]) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 from torch import Tensor, nn
 
 from earmark.networks.layers import same_conv
@@ -16,17 +15,17 @@ class MeanAndMaximum(nn.Module):
         return (frames.mean(dim=2) + frames.amax(dim=2)) / 2
 
 
-def head(channels: int, tags: int) -> list[nn.Module]:
-    """It starts by giving every tag the chance of one among them, so no steps go into learning that most are absent."""
-    dense = nn.Linear(channels, tags)
-    nn.init.zeros_(dense.weight)
-    nn.init.constant_(dense.bias, -math.log(max(1, tags - 1)))
-    return [MeanAndMaximum(), nn.Dropout(0.2), dense]
-
-
 def conv(inputs: int, filters: int, size: int = 3, stride: int = 1) -> nn.Module:
     convolution = same_conv(inputs, filters, size, stride, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(filters), nn.ReLU(inplace=True))
+
+
+def head(channels: int, tags: int) -> list[nn.Module]:
+    """It starts by giving every tag the chance of one among them, so no steps go into learning that most are absent."""
+    dense = nn.Linear(512, tags)
+    nn.init.zeros_(dense.weight)
+    nn.init.constant_(dense.bias, -math.log(max(1, tags - 1)))
+    return [conv(channels, 512, 1), MeanAndMaximum(), nn.Dropout(0.2), dense]
 
 
 class Residual(nn.Module):
@@ -35,7 +34,7 @@ class Residual(nn.Module):
         self.change = conv(channels, channels)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return torch.add(maps, self.change(maps))
+        return maps + self.change(maps)
 
 
 # fmt: off
@@ -46,7 +45,6 @@ def compact(tags: int, bins: int) -> nn.Module:
         conv(32, 64, stride=2),
         conv(64, 128, stride=2), Residual(128),
         conv(128, 256, stride=2), Residual(256),
-        conv(256, 512, 1),
-        *head(512, tags),
+        *head(256, tags),
     )
 # fmt: on

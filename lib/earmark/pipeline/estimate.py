@@ -66,7 +66,8 @@ class Stopwatch:
     def _measure(self, recipe: Recipe) -> Speed:
         reuse_freed_memory()
         device = best_device()
-        count = min(2 * windows_per_step(recipe, device), recipe.batch_size * recipe.windows_per_clip)
+        step = windows_per_step(recipe.feature.bins, recipe.windows.frames, device)
+        count = min(2 * step, recipe.batch_size * recipe.windows_per_clip)
         noise = np.random.default_rng(0).normal(size=(count, recipe.feature.bins, recipe.windows.frames))
         windows, network = as_input(noise.astype(np.float16), device), build_network(recipe, self.tags).to(device)
 
@@ -81,7 +82,8 @@ class Stopwatch:
             return Speed(training / count, _seconds(functools.partial(scoring, windows)) / count)
 
     def scoring(self, recipe: Recipe, clips: float) -> float:
-        return clips * len(covering_starts(1, recipe.windows)) * self.speed(recipe).scoring
+        windows = len(covering_starts(1, recipe.windows)) * recipe.windows.widths[-1] / recipe.windows.frames
+        return clips * windows * self.speed(recipe).scoring
 
     def job(self, recipe: Recipe, corpus: Corpus, folds: int) -> dict[str, float]:
         """Seconds for each phase of one fold."""

@@ -64,14 +64,12 @@ class Job:
         """What the model file needs to run a timm backbone without timm. It is recorded once for all folds."""
         path = self.folder.with_name("graph.json")
         if self.recipe.backbone and not path.exists():
-            import torch
-
             from earmark.networks import build_network
             from earmark.networks.graph import record
 
-            windows = torch.zeros(2, 1, self.recipe.feature.bins, self.recipe.windows.frames)
+            network = build_network(self.recipe, tags)
             try:
-                write_whole(path, json.dumps(record(build_network(self.recipe, tags), windows)))
+                write_whole(path, json.dumps(record(network, self.recipe.feature.bins, self.recipe.windows.widths)))
             except (RuntimeError, AssertionError) as error:
                 reason = str(error).partition("\n")[0]
                 raise EarmarkError(f"torch cannot export the backbone {self.recipe.backbone}: {reason}") from None

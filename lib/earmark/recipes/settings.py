@@ -51,13 +51,28 @@ class Feature(Frozen):
 
 
 class Windows(Frozen):
-    """How a spectrogram is cut up for the network. All four are counts of frames."""
+    """How a spectrogram is cut up for the network. All are counts of frames.
+
+    With `widest`, scoring hears a longer clip in one wider window, up to that many frames, for the context.
+    """
 
     name: Name
     frames: PositiveInt
     hop: PositiveInt
     repeat_to: PositiveInt
     cut_to: PositiveInt | None = None  # training only
+    widest: PositiveInt | None = None  # scoring only
+
+    @property
+    def widths(self) -> range:
+        return range(self.frames, max(self.frames, self.widest or 0) + 1, 64)  # few, as each needs kernels built
+
+    def for_scoring(self, frames: int) -> Self:
+        """The windows that score a clip of that length."""
+        width = next((width for width in self.widths if width >= frames), self.widths[-1])
+        if width == self.frames:
+            return self
+        return self.model_copy(update={"frames": width, "repeat_to": width, "hop": self.hop * width // self.frames})
 
     @model_validator(mode="after")
     def _hold_one_window(self) -> Self:

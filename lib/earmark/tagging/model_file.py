@@ -11,7 +11,7 @@ from safetensors.torch import save
 
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
-from earmark.networks.graph import Graph
+from earmark.networks.graph import Graphs
 from earmark.recipes.settings import Frozen, Plan
 
 FORMAT = 2
@@ -31,7 +31,7 @@ class Header(Frozen):
     # Format 1 has none of the rest.
     thresholds: dict[str, float] = Field(default_factory=dict)
     levels: dict[str, float] = Field(default_factory=dict)  # how loud each tag's quieter training clips are, in dB
-    graphs: dict[str, Graph] = Field(default_factory=dict)  # by recipe, for those that have a timm backbone
+    graphs: dict[str, Graphs] = Field(default_factory=dict)  # by recipe, for those that have a timm backbone
 
 
 def save_model(path: Path, header: Header, weights: Weights) -> None:

@@ -1,5 +1,6 @@
 """Spectrograms to probabilities with one recipe's networks. Validation and tagging both come through here."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,14 +9,14 @@ from torch import Tensor, nn
 
 from earmark.features.windows import covering_starts, cut_windows, sparse_starts
 from earmark.networks.streamlined import streamlined
-from earmark.recipes.settings import Recipe
+from earmark.recipes.settings import Recipe, Windows
 from earmark.tagging.hardware import exact_inference, on_all_threads, reuse_freed_memory, training_dtype
 
 VALUES_PER_STEP = {"cpu": 180_000, "cuda": 6_000_000}  # on a CPU, what keeps a step's maps in the cache
 
 
-def windows_per_step(recipe: Recipe, device: torch.device) -> int:
-    return max(1, VALUES_PER_STEP[device.type] // (recipe.feature.bins * recipe.windows.frames))
+def windows_per_step(bins: int, frames: int, device: torch.device) -> int:
+    return max(1, VALUES_PER_STEP[device.type] // (bins * frames))
 
 
 def as_input(windows: np.ndarray, device: torch.device) -> Tensor:
@@ -48,19 +49,25 @@ class Scorer:
 
     def __call__(self, spectrograms: Sequence[np.ndarray]) -> np.ndarray:
         """(clips, tags)."""
-        recipe, step = self.recipe, windows_per_step(self.recipe, self.device)
-        starts = [self.starts(len(spectrogram), recipe.windows) for spectrogram in spectrograms]
-        counts = [len(own) for own in starts]
-        owners, offsets = np.repeat(np.arange(len(starts)), counts), np.concatenate(starts)
+        alike: dict[Windows, list[tuple[int, int]]] = defaultdict(list)  # each window's clip and start, by their shape
+        for clip, spectrogram in enumerate(spectrograms):
+            shape = self.recipe.windows.for_scoring(len(spectrogram))
+            alike[shape] += [(clip, start) for start in self.starts(len(spectrogram), shape)]
+        steps = [
+            (shape, np.array(places[first : first + size]).T)
+            for shape, places in alike.items()
+            for size in [windows_per_step(self.recipe.feature.bins, shape.frames, self.device)]
+            for first in range(0, len(places), size)
+        ]
 
-        def score(first: int) -> Tensor:
-            clips, at = owners[first : first + step], offsets[first : first + step]
-            windows = [cut_windows(spectrograms[clip], at[clips == clip], recipe.windows) for clip in np.unique(clips)]
+        def score(step: int) -> Tensor:
+            shape, (clips, starts) = steps[step]
+            windows = [cut_windows(spectrograms[clip], starts[clips == clip], shape) for clip in np.unique(clips)]
             with torch.inference_mode():
                 batch = as_input(np.concatenate(windows), self.device)
-                return torch.stack([probabilities(recipe, network(batch)) for network in self.networks]).mean(dim=0)
+                return torch.stack([probabilities(self.recipe, network(batch)) for network in self.networks]).mean(0)
 
         with exact_inference():
-            outputs = on_all_threads(score, range(0, len(owners), step), self.device)
-        by_clip = np.split(torch.cat(outputs).cpu().double().numpy(), np.cumsum(counts)[:-1])
-        return np.stack([pooled(recipe.activation == "sigmoid", windows) for windows in by_clip])
+            outputs = torch.cat(on_all_threads(score, range(len(steps)), self.device)).cpu().double().numpy()
+        owners, sigmoid = np.concatenate([clips for _, (clips, _) in steps]), self.recipe.activation == "sigmoid"
+        return np.stack([pooled(sigmoid, outputs[owners == clip]) for clip in range(len(spectrograms))])
