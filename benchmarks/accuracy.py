@@ -94,7 +94,9 @@ def plot(results: dict[str, Result], papers: Path, path: Path) -> None:
     for name, own in results.items():
         x, y, (low, high) = own["seconds"] / 60, 100 * own["right"] / own["clips"], 100 * np.array(interval(own))
         label = {"baseline": "a fine-tuned MobileNetV3, five folds", "default": "earmark, five folds"}.get(name)
-        panel.errorbar(x, y, [[y - low], [high - y]], fmt="o", color=ORANGE if name == "baseline" else BLUE, label=label)
+        panel.errorbar(
+            x, y, [[y - low], [high - y]], fmt="o", color=ORANGE if name == "baseline" else BLUE, label=label
+        )
         panel.annotate(name, (x, high), (0, 4), textcoords="offset points", ha="center", weight="bold")
     if (papers / "metrics.json").exists():
         members = load_metrics(Run(papers))["members"]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from common import linked_folder, print_table, tuning_rows, validate_all
 
-EPOCHS, FOLD = 15, 2
 WITHOUT = {
     "nothing": {},
     "pretrained weights (`compact` in their place)": {"network": "compact"},
@@ -26,13 +25,17 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds esc50-16k and esc10")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/ingredients"))
     options = parser.parse_args()
-    data = linked_folder(options.output / "data", tuning_rows(options.data), options.data / "esc50-16k/audio")
+    rows = tuning_rows(options.data)
+    rows = rows.assign(fold=rows.fold.clip(upper=2))  # 320 clips train and 640 validate, which keeps the noise down
+    data = linked_folder(options.output / "data", rows, options.data / "esc50-16k/audio")
     jobs = [
-        (options.output / f"{place}.json", data, "default", FOLD, {"epochs": EPOCHS} | settings)
+        (options.output / f"{place}.json", data, "default", 2, settings)
         for place, settings in enumerate(WITHOUT.values())
     ]
     results = zip(WITHOUT, validate_all(jobs), strict=True)
-    print_table(["Without", "Accuracy", "lwlrap"], [(n, f"{r['accuracy']:.1%}", f"{r['lwlrap']:.3f}") for n, r in results])
+    print_table(
+        ["Without", "Accuracy", "lwlrap"], [(n, f"{r['accuracy']:.1%}", f"{r['lwlrap']:.3f}") for n, r in results]
+    )
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ BUDGET = {"epochs": 15, "clips_per_epoch": 480}
 METHODS = {
     "curated only": {"noisy_share": 0},
     "every fifth epoch": {"noisy_share": 0, "noisy_every": 5},
-    "noisy first": {"relabel": False},
-    "noisy first, relabelled": {"relabel": True},
+    "mixed in": {"relabel": False},
+    "mixed in, and relabelled": {"relabel": True},
 }
 
 

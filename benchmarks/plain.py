@@ -17,7 +17,7 @@ FEATURES = {
     "cqt_n_weighted": (32000, None, 192),
     "cqt_weighted": (44100, None, 512),
 }
-SILENCE = "norm -0.1 silence 1 0.025 0.15% norm -0.1 reverse silence 1 0.025 0.15% reverse".split()
+SILENCE = "norm -0.1 silence 1 0.025 0.15% norm -0.1 reverse silence 1 0.025 0.15% reverse"
 
 
 def standardise(x: np.ndarray) -> np.ndarray:
@@ -34,7 +34,9 @@ def feature(path: Path, name: str) -> np.ndarray:
         return standardise(librosa.perceptual_weighting(np.abs(cqt) ** 2, hertz, ref=np.max))
     x = np.abs(librosa.stft(y, n_fft=fft, hop_length=hop, pad_mode="reflect"))
     if name.endswith("weighted"):
-        x = librosa.perceptual_weighting(x**2, librosa.fft_frequencies(sr=rate, n_fft=fft), ref=1.0, amin=1e-10, top_db=99)
+        x = librosa.perceptual_weighting(
+            x**2, librosa.fft_frequencies(sr=rate, n_fft=fft), ref=1.0, amin=1e-10, top_db=99
+        )
     else:
         x = np.log10(1 + x)
     return standardise(librosa.filters.mel(sr=rate, n_fft=fft, n_mels=128) @ x)
@@ -43,7 +45,7 @@ def feature(path: Path, name: str) -> np.ndarray:
 def features(path: Path, names: list[str]) -> list[np.ndarray]:
     """SoX cuts the silence once; each feature then loads the result."""
     with tempfile.NamedTemporaryFile(suffix=".wav") as cut:
-        subprocess.run(["sox", path, cut.name, *SILENCE], check=True, capture_output=True)
+        subprocess.run(["sox", path, cut.name, *SILENCE.split()], check=True, capture_output=True)
         return [feature(Path(cut.name), name) for name in names]
 
 

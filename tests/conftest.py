@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from helpers import REPOSITORY, run_earmark
+from earmark.recipes.catalog import Catalog
+from helpers import REPOSITORY, run_earmark, saved_backbone, train_in_process, write_beeps
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -52,3 +53,16 @@ def demo(tmp_path_factory, wheel_environment):
     result = run_earmark("demo", cwd=home, env=wheel_environment)
     assert result.returncode == 0, result.stderr
     return home / "runs/demo", result
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A folder with a tiny timm network, so that most tests need no hub."""
+    return saved_backbone("test_efficientnet", tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def beeps(tmp_path_factory):
+    """A sigmoid model of three pitches, trained with no clip of "none of these"."""
+    home = tmp_path_factory.mktemp("beeps")
+    return train_in_process(write_beeps(home / "data"), home / "run", Catalog().plan("scratch", epochs=8), (1, 2))

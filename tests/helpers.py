@@ -46,6 +46,34 @@ def write_tones(folder, per_tag=8, noisy=0, pitches=PITCHES):
     return folder
 
 
+def write_beeps(folder, per_tag=12, pitches=PITCHES, rate=RATE, speed=1):
+    """A folder per tag of tones over faint hiss."""
+    rng = np.random.default_rng(0)
+    for tag, hertz in pitches.items():
+        for index in range(per_tag):
+            samples = tone(hertz * rng.uniform(0.9, 1.1), rng.uniform(0.5, 1) / speed, rate, rng.uniform(0.1, 0.5))
+            write_audio(folder / tag / f"{index}.wav", samples + rng.normal(0, 0.001, len(samples)), rate)
+    return folder
+
+
+def recording(seconds, *events, hiss=0.001):
+    """Hiss, with a tone for each (start, end, tag)."""
+    samples = np.random.default_rng(0).standard_normal(seconds * RATE, np.float32) * hiss
+    for start, end, tag in events:
+        sound = tone(PITCHES[tag], end - start, level=0.3)
+        samples[round(start * RATE) :][: len(sound)] += sound
+    return samples
+
+
+def saved_backbone(name, folder):
+    import timm
+    from timm.models._hub import save_for_hf
+
+    folder.mkdir(exist_ok=True)
+    save_for_hf(timm.create_model(name), folder, safe_serialization=True)
+    return folder
+
+
 def environment(**extra):
     return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | extra
 

@@ -32,7 +32,7 @@ def test_entries_are_mapped_unpadded_float16(cache, tmp_path):
 
 def test_a_clip_is_decoded_once_and_then_never(cache, tmp_path, monkeypatch):
     decoded, real = [], cache_module.decode
-    monkeypatch.setattr(cache_module, "decode", lambda source: decoded.append(source) or real(source))
+    monkeypatch.setattr(cache_module, "decode", lambda source, most: decoded.append(source) or real(source, most))
     source = Source(write_audio(tmp_path / "a.wav", np.pad(tone(440), RATE)))
     first, second = cache.fill({source: [MEL, CQT]}), Cache().fill({source: [CQT, MEL]})
     assert decoded == [source] and first == second

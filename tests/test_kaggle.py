@@ -26,7 +26,7 @@ PYTHON = os.environ.get("EARMARK_KAGGLE_PYTHON") or sys.executable
 SANDBOX = 'ip link set lo up && mount --bind -o ro "$0" "$0" && exec "$@"'
 
 
-def run_kernel(bundle, home):
+def run_kernel(bundle, home, *extra):
     """With the bundle's dataset mounted under `home/input`, beside whatever is there. Gives the output folder."""
     metadata = json.loads((bundle / "kernel/kernel-metadata.json").read_text())
     root, output = home / "input", home / "working"
@@ -38,7 +38,7 @@ def run_kernel(bundle, home):
         assert sys.executable == PYTHON, "a rehearsal on Kaggle's versions needs unshare, ip and user namespaces"
         sandbox = []
     notebook = [bundle / "kernel" / metadata["code_file"], home / "executed.ipynb"]
-    parameters = ["-p", "input_root", root, "-p", "output_dir", output]
+    parameters = ["-p", "input_root", root, "-p", "output_dir", output, *extra]
     path = {"PATH": f"{Path(PYTHON).parent}{os.pathsep}{os.environ['PATH']}"}
     result = run_command(*sandbox, PYTHON, "-m", "papermill", *notebook, *parameters, cwd=output, env=path)
     assert result.returncode == 0, result.stderr
@@ -61,7 +61,7 @@ def competition_2018(root):
 @pytest.mark.slow
 def test_the_2019_kernel_writes_what_submit_writes(demo, tmp_path, wheel_environment):
     folder, data = demo[0], tmp_path / "input/competitions/freesound-audio-tagging-2019"
-    made = run_earmark("kernel", folder, "-o", tmp_path / "bundle", "--user", "me", env=wheel_environment)
+    made = run_earmark("kernel", folder, "-o", tmp_path / "bundle", "--user", "me", "--fast", env=wheel_environment)
     assert "s a clip" in made.stdout and "kaggle kernels push -p" in made.stdout, made.stderr
     # The hidden test set: zipped, with one more row than the visible one, whose clip is damaged.
     shutil.copytree(folder / "data/test", tmp_path / "test")
@@ -72,7 +72,7 @@ def test_the_2019_kernel_writes_what_submit_writes(demo, tmp_path, wheel_environ
         data / "sample_submission.csv", index_label="fname"
     )
     written = read_csv(run_kernel(tmp_path / "bundle", tmp_path) / "submission.csv")
-    assert run_earmark("submit", folder, data, "-o", tmp_path / "local.csv").returncode == 0
+    assert run_earmark("submit", folder, data, "-o", tmp_path / "local.csv", "--fast").returncode == 0
     pd.testing.assert_frame_equal(written, read_csv(tmp_path / "local.csv"), atol=1e-3)
     assert len(written) == 121 and written.loc["damaged.wav"].nunique() == 1
 
@@ -93,13 +93,35 @@ def test_the_training_kernel_leaves_a_run_and_its_2018_kernel_submits(tmp_path):
     assert (output / "submission.csv").read_text() == (run / "submission.csv").read_text()
 
 
+@pytest.mark.slow
+def test_a_pretrained_recipe_trains_offline_and_goes_on_from_an_earlier_session(tmp_path, backbone):
+    data = competition_2018(tmp_path / "first/input/freesound-audio-tagging")
+    weights = shutil.copytree(backbone, tmp_path / "weights")
+    plan = Catalog().plan("default", backbone=str(weights), epochs=2)
+    training_bundle(plan, [1], tmp_path / "one", "me", "freesound-audio-tagging", None)
+    training_bundle(plan, [1], tmp_path / "two", "me", "freesound-audio-tagging", None, after="me/earlier")
+    assert json.loads((tmp_path / "two/kernel/kernel-metadata.json").read_text())["kernel_sources"] == ["me/earlier"]
+    shutil.rmtree(weights)
+    first = run_kernel(tmp_path / "one", tmp_path / "first", "-p", "hours", 0)
+    assert (first / "run/run.json").exists() and not (first / "run/oof.csv").exists()
+    (first / "run/jobs/default/fold-1").mkdir()
+    (first / "run/jobs/default/fold-1/log.txt").write_text("the first session\n")
+
+    shutil.copytree(data, tmp_path / "second/input/freesound-audio-tagging")
+    shutil.copytree(first, tmp_path / "second/input/notebooks/me/earlier")
+    run = run_kernel(tmp_path / "two", tmp_path / "second") / "run"
+    assert (run / "jobs/default/fold-1/log.txt").read_text().startswith("the first session")
+    oof = read_csv(run / "oof.csv")
+    np.testing.assert_allclose(earmark.Tagger.load(run).tag(data / "audio_train").loc[oof.index], oof, atol=1e-3)
+
+
 def test_the_training_kernel_checks_the_disk_first(tmp_path, monkeypatch):
     data = competition_2018(tmp_path / "data")
     training_bundle(Catalog().plan("mel-avg"), [], tmp_path / "bundle", "me", None, None)
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setattr(shutil, "disk_usage", lambda path: MagicMock(free=1000))
     with pytest.raises(EarmarkError, match="the feature cache needs"):
-        inputs.train(tmp_path / "bundle/dataset", data, tmp_path / "working", tmp_path / "cache")
+        inputs.train(tmp_path / "bundle/dataset", data, tmp_path / "working", tmp_path / "cache", tmp_path, 1)
     assert not (tmp_path / "cache").exists() and not (tmp_path / "working").exists()
 
 

@@ -8,6 +8,7 @@ from earmark.data.layouts import load_corpus
 from earmark.data.testset import load_exam, truth_table
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
+from earmark.recipes.catalog import Catalog
 from earmark.scoring.predictions import score_file
 from helpers import tone, write_audio, write_tones
 
@@ -92,9 +93,9 @@ def test_a_folder_per_tag_ignores_litter(tmp_path):
     (tmp_path / "Möwe {x}/README.md").write_text("notes")
     (tmp_path / "Möwe {x}/loop").symlink_to(tmp_path)
     corpus = load_corpus(tmp_path)
-    assert [clip.name for clip in corpus.clips] == names
+    assert [clip.name for clip in corpus.clips] == [*names, "_background/a.wav"] and corpus.clips[-1].tags == ()
     assert corpus.tags == ["Gunshot, gunfire", "Möwe {x}"]
-    assert corpus.skipped == {"_background/a.wav": "it has no tag"}
+    assert list(load_corpus(tmp_path, Catalog().plan("mel-avg")).skipped) == ["_background/a.wav"]
 
 
 def test_missing_unreadable_and_identical_clips_are_reported(tmp_path):

@@ -26,9 +26,11 @@ def test_the_report_opens_offline_with_the_scores_first(demo):
         first_score = page.locator("table td").first
         assert float(first_score.inner_text()) == round(json.loads((folder / "metrics.json").read_text())["lwlrap"], 4)
         assert first_score.bounding_box()["y"] < 400
+        headings = page.locator("h2").all_inner_texts()
+        assert "Where it is wrong" in headings and "Labels to check" in headings
         widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-        assert len(widths) == 18 and min(widths) > 500
-        page.wait_for_function("[...document.querySelectorAll('audio')].filter(a => a.duration > 0.5).length == 4")
+        assert len(widths) == 22 and min(widths) > 500
+        page.wait_for_function("[...document.querySelectorAll('audio')].filter(a => a.duration > 0.5).length == 8")
     assert [url for url in requests if not url.startswith("data:")] == [(folder / "report.html").as_uri()]
 
 

@@ -1,4 +1,3 @@
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,8 +5,7 @@ from hypothesis import strategies as st
 from earmark.audio.source import Source
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
-from earmark.data.output import as_text, from_text
-from earmark.data.tables import write_table
+from earmark.data.output import as_text, from_text, write_rows
 from earmark.errors import EarmarkError
 
 CLEAN = 'fname,labels,fold\n007,"Möwe,None",1\nx/1e3.wav,Steller\'s Jay,2\nNA,NA,2\n'
@@ -83,7 +81,7 @@ def test_names_match_across_folders_extension_and_case():
 
 
 def test_formulas_stay_text_in_spreadsheet_tables(tmp_path):
-    write_table(pd.DataFrame({"=1+1": [-0.5]}, index=["@a.wav"]), tmp_path / "t.csv", for_spreadsheets=True)
+    write_rows(tmp_path / "t.csv", [("fname", "=1+1"), ("@a.wav", -0.5)])
     assert (tmp_path / "t.csv").read_text() == "fname,'=1+1\n'@a.wav,-0.5\n"
 
 

@@ -10,6 +10,9 @@ T = TypeVar("T")
 class EarmarkError(Exception):
     """Bad input or a failed step."""
 
+    def __str__(self) -> str:
+        return " ".join(super().__str__().splitlines())  # a quoted cell or a file's name may hold line breaks
+
     def _render_traceback_(self) -> list[str]:
         """Jupyter shows this in place of a traceback."""
         return [f"earmark: {self}"]

@@ -25,7 +25,8 @@ def head(channels: int, tags: int) -> list[nn.Module]:
     dense = nn.Linear(512, tags)
     nn.init.zeros_(dense.weight)
     nn.init.constant_(dense.bias, -math.log(max(1, tags - 1)))
-    return [conv(channels, 512, 1), MeanAndMaximum(), nn.Dropout(0.2), dense]
+    centred = nn.BatchNorm1d(512, affine=False)  # what all clips share would drown what tells them apart
+    return [conv(channels, 512, 1), MeanAndMaximum(), centred, nn.Dropout(0.2), dense]
 
 
 class Residual(nn.Module):

@@ -56,11 +56,13 @@ class Cluster(Here):
         super().__init__(jobs)
         try:
             from distributed import Client
+            from distributed.comm import get_address_host_port
         except ImportError:
             raise EarmarkError("--scheduler needs Dask: pip install 'earmark[cluster]'") from None
         try:
+            get_address_host_port(address, strict=False)
             self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError, AssertionError):
+        except (OSError, ValueError, TypeError, AssertionError, NotImplementedError):
             raise EarmarkError(f"no Dask scheduler answers at {address}") from None
         self.address, self.data, self.folder = address, data.absolute(), run.absolute()
         self.workers: dict[str, tuple[Any, int]] = {}  # those that were checked: their cores and threads

@@ -10,31 +10,35 @@ from earmark.training.batches import Batches
 from earmark.training.schedule import Epoch
 
 CURATED_SHARE = 1 / 3  # of a noisy epoch's clips
-BELIEVED_RANK = 3
+# At each of these shares of the noisy epochs, a label must rank within that share of the tags.
+REVIEWS = {0.28: 0.15, 0.56: 0.1}
+SURE = 0.5
 
 
-def believed(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The given labels that the network ranks near the top, and any other tag that it is sure of."""
-    rank = min(BELIEVED_RANK, max(1, scores.shape[1] // 4))
-    return (labels & (scores >= np.sort(scores, axis=1)[:, [-rank]])) | (scores > 0.5)
+def believed(labels: np.ndarray, scores: np.ndarray, top_share: float) -> np.ndarray:
+    """The given labels that the network ranks near the top. A clip left with none gets any tag it is sure of."""
+    rank = max(1, round(top_share * scores.shape[1]))
+    kept = labels & ((scores >= np.sort(scores, axis=1)[:, [-rank]]) | (scores > SURE))
+    return np.where(kept.any(axis=1, keepdims=True), kept, scores > SURE)
 
 
 class NoisyFirst(Callback):
-    """Mix the noisy set into the first epochs. Halfway through them, keep only the labels that the network believes."""
+    """Mix the noisy set into all but the last epochs, and twice keep only the labels that the network believes."""
 
     order = -4
 
     def __init__(self, epochs: Sequence[Epoch], noisy_set: Batches, relabel: bool) -> None:
         self.epochs, self.noisy_set = epochs, noisy_set
-        self.relabel_at = max(1, sum(epoch.noisy for epoch in epochs) // 2) if relabel else None
+        count = sum(epoch.noisy for epoch in epochs)
+        self.reviews = {max(1, round(when * count)): top for when, top in REVIEWS.items() if relabel}
         self.kept = {"labels": torch.from_numpy(noisy_set.truth)}
 
     def before_train(self) -> None:
         if not self.epochs[self.epoch].noisy:
             return
-        if self.epoch == self.relabel_at:
+        if self.epoch in self.reviews:
             scores = np.concatenate(list(self.noisy_set.scores(self.model)))
-            self.kept = {"labels": torch.from_numpy(believed(self.noisy_set.truth, scores))}
+            self.kept = {"labels": torch.from_numpy(believed(self.noisy_set.truth, scores, self.reviews[self.epoch]))}
             self.model.train()
         labels = self.kept["labels"].cpu().numpy()
         usable = np.flatnonzero(labels.any(axis=1) | ~self.noisy_set.truth.any(axis=1))
