@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATA ?= $(or $(EARMARK_TEST_DATA),../shared/data)
 
-.PHONY: demo test lint lab
+.PHONY: demo test lint bench lab
 
 demo: .venv/.installed
 	$(BIN)/earmark demo
@@ -14,6 +15,12 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.installed
+	@test -d "$(DATA)" || { echo "make bench DATA=FOLDER; see docs/benchmarks.md"; exit 1; }
+	$(BIN)/python -m pip install -q -e ".[bench]"
+	$(BIN)/python benchmarks/speed.py "$(DATA)"
+	$(BIN)/python benchmarks/sizes.py "$(DATA)"
 
 lab: .venv/.installed
 	$(BIN)/python -m pip install -e ".[lab]"

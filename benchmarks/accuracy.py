@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds esc10 and esc50-16k")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/accuracy"))
     parser.add_argument("--papers", type=Path, default=Path("runs/papers"), help="the run of papers.py, for the plot")
-    parser.add_argument("--paper-epochs", type=int, default=20, help="to give mel-avg the time that scratch takes")
+    parser.add_argument("--paper-epochs", type=int, default=19, help="to give mel-avg the time that scratch takes")
     options = parser.parse_args()
 
     task = options.data / "esc10", [1, 2, 3, 4, 5], options.output / "esc10"

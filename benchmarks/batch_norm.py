@@ -13,7 +13,7 @@ from torch import nn
 from earmark.data.layouts import load_corpus
 from earmark.features.dataset import prepare
 from earmark.scoring.metrics import accuracy
-from earmark.tagging.tagger import Tagger, score_spectrograms
+from earmark.tagging.tagger import Tagger
 from earmark.training.batches import Batches
 from earmark.training.split import split_fold
 
@@ -34,8 +34,7 @@ def recompute_statistics(network: nn.Module, batches: Batches) -> None:
 
 
 def accuracy_on(network: nn.Module, batches: Batches) -> float:
-    spectrograms = [batches.spectrogram(example) for example in batches.examples]
-    return accuracy(batches.truth, score_spectrograms(batches.recipe, [network], spectrograms))
+    return accuracy(batches.truth, np.concatenate(list(batches.scores(network))))
 
 
 def main() -> None:

@@ -1,0 +1,29 @@
+"""OpenSoundscape predicting on a file with `default`'s network, window, overlap and spectrogram size.
+
+python benchmarks/opensoundscape_peer.py AUDIO WORKERS
+"""
+
+import sys
+import time
+
+from opensoundscape import CNN
+
+from earmark.networks import build_network
+from earmark.recipes.catalog import Catalog
+
+
+def main() -> None:
+    recipe, (path, workers) = Catalog().recipe("default"), sys.argv[1:]
+    network = build_network(recipe, 10)
+    model = CNN(
+        network, list("abcdefghij"), recipe.window_seconds, recipe.feature.rate, channels=1, height=128, width=128
+    )
+    model.preprocessor.pipeline.to_spec.set(window_samples=recipe.feature.fft, overlap_samples=recipe.feature.hop)
+    for _ in range(2):  # the first builds kernels
+        start = time.perf_counter()
+        model.predict([path], batch_size=16, num_workers=int(workers), overlap_fraction=0.5, progress_bar=False)
+    print(time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    main()
