@@ -21,7 +21,9 @@ def main() -> None:
     model.preprocessor.pipeline.to_spec.set(window_samples=recipe.feature.fft, overlap_samples=recipe.feature.hop)
     for _ in range(2):  # the first builds kernels
         start = time.perf_counter()
-        model.predict([path], batch_size=16, num_workers=int(workers), overlap_fraction=0.5, progress_bar=False)
+        model.predict(
+            [path], batch_size=16, num_workers=int(workers), overlap_fraction=0.5, progress_bar=False, raise_errors=True
+        )
     print(time.perf_counter() - start)
 
 

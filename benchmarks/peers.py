@@ -71,6 +71,26 @@ FEATURE_PEERS = [
 ]
 
 
+EFFECTS = {
+    "Activity detection": lambda sound: librosa.effects.split(sound.samples, top_db=40),
+    "Stretch": lambda sound: librosa.effects.time_stretch(sound.samples, rate=0.81, n_fft=1024),
+    "Pitch shift": lambda sound: librosa.effects.pitch_shift(sound.samples, sr=sound.rate, n_steps=2, n_fft=1024),
+}
+
+
+@functools.cache
+def sounds(effect: str, paths: tuple[Path, ...]) -> list[Sound]:
+    """As the 2018 system has them: activity is detected at the file's rate, and the rest is done at 16 kHz."""
+    return [Sound(*librosa.load(path, sr=None if effect == "Activity detection" else 16000)) for path in paths]
+
+
+def effect_seconds(effect: str, paths: tuple[Path, ...]) -> float:
+    ready, start = sounds(effect, paths), time.perf_counter()
+    for sound in ready:
+        EFFECTS[effect](sound)
+    return time.perf_counter() - start
+
+
 @functools.cache
 def _training(recipe: Recipe, paths: tuple[Path, ...]) -> tuple[Any, ...]:
     network = plain.paper_network(recipe.network, 9)

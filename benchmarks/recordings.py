@@ -1,8 +1,6 @@
 """`scan` on hours made of held-out clips, and the search for wrong labels.
 
-python benchmarks/recordings.py DATA_FOLDER RUN [--only events length peer labels] [--peer-python PYTHON]
-
-RUN is `default` trained on ESC-10 with `--fold 5` alone.
+python benchmarks/recordings.py DATA_FOLDER [--only events length peer labels] [--peer-python PYTHON]
 """
 
 import argparse
@@ -74,6 +72,8 @@ def events(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, 
 
 
 def length(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, object]]:
+    if not (work / "hour.wav").exists():
+        write_hour(work / "hour.wav", pd.read_csv(data / "esc10/labels.csv").query("fold == 5"), data / "esc10/audio")
     with soundfile.SoundFile(work / "ten.wav", "w", RATE, 1) as file:
         for _ in range(10):
             for block in soundfile.blocks(work / "hour.wav", 1 << 22, dtype="int16"):
@@ -89,13 +89,13 @@ def length(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, 
 
 
 def peer(data: Path, run: Path, work: Path, python: str) -> Iterator[tuple[str, object]]:
-    """On ten minutes with no silence, where `scan` has to score every window."""
+    """One network each, on ten minutes with no silence, where `scan` has to score every window."""
     clips = [decode(Source(path)).samples for path in sorted((data / "esc10/audio").iterdir())[::3]]
     samples = np.concatenate(clips)[: 600 * RATE]
     soundfile.write(
         work / "dense.wav", (samples + np.random.default_rng(0).normal(0, 0.03, len(samples))).clip(-1, 1), RATE
     )
-    tagger, script = Tagger.load(run), Path(__file__).with_name("opensoundscape_peer.py")
+    tagger, script = Tagger.load(run / "jobs/default/fold-1"), Path(__file__).with_name("opensoundscape_peer.py")
     tagger.scan(samples[: 20 * RATE], rate=RATE)
     for workers in (0, os.cpu_count()):
         theirs = subprocess.check_output([python, script, work / "dense.wav", str(workers)]).split()[-1]
@@ -116,13 +116,16 @@ def main() -> None:
     parts = {part.__name__: part for part in (events, length, peer, labels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds esc10")
-    parser.add_argument("run", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/recordings"))
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--peer-python", default=sys.executable, help="one that has opensoundscape and earmark")
     options = parser.parse_args()
-    options.output.mkdir(parents=True, exist_ok=True)
-    given = options.data, options.run, options.output, options.peer_python
+    # Fold 5 is not in the data at all, so it shapes neither the weights nor the thresholds.
+    rows, run = pd.read_csv(options.data / "esc10/labels.csv").query("fold != 5"), options.output / "model"
+    if options.only != ["labels"] and not (run / "report.html").exists():
+        data = linked_folder(options.output / "data", rows, options.data / "esc10/audio")
+        earmark("train", data, "-o", run, "--fold=1", "--fold=2")
+    given = options.data, run, options.output, options.peer_python
     print_table(["Measure", "Result"], (row for name in options.only for row in parts[name](*given)))
 
 

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-import librosa
 import numpy as np
 import pandas as pd
 import torch
@@ -25,7 +24,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from common import earmark, linked_folder, print_table, python, seconds_of
-from earmark.audio.decode import decode, resample
+from earmark.audio.decode import decode
 from earmark.audio.effects import Effect
 from earmark.audio.silence import active
 from earmark.audio.source import Source
@@ -118,24 +117,18 @@ def features(data: Path, work: Path) -> Iterator[Row]:
 
 
 def effects(data: Path, work: Path) -> Iterator[Row]:
-    sounds = [decode(Source(clip)) for clip in esc_clips(data, 40)]
-    low = [resample(sound, 16000) for sound in sounds]
-    jobs = {
-        "Activity detection": (sounds, lambda s: librosa.effects.split(s.samples, top_db=40), active),
-        "Stretch": (
-            low,
-            lambda s: librosa.effects.time_stretch(s.samples, rate=0.81, n_fft=1024),
-            Effect("stretch", 0.81),
-        ),
-        "Pitch shift": (
-            low,
-            lambda s: librosa.effects.pitch_shift(s.samples, sr=s.rate, n_steps=2, n_fft=1024),
-            Effect("shift", 2),
-        ),
-    }
-    for title, (clips, theirs, ours) in jobs.items():
-        sides = (timed(lambda one=one, clips=clips: on_all_cores(one, clips)) for one in (theirs, ours))
-        yield Row(f"{title}, 40 clips, against librosa", *in_turns(*sides))
+    """Both sides have the samples in memory already."""
+    clips = tuple(esc_clips(data, 40))
+    halves = [clips[first :: cores()] for first in range(cores())]
+    ours = {"Activity detection": active, "Stretch": Effect("stretch", 0.81), "Pitch shift": Effect("shift", 2)}
+    with apart(cores()) as pool:
+        for title, effect in ours.items():
+            theirs = partial(peers.effect_seconds, title)
+            sides = (
+                (lambda theirs=theirs: max(pool.map(theirs, halves))),
+                timed(on_all_cores, effect, peers.sounds(title, clips)),
+            )
+            yield Row(f"{title}, 40 clips, against librosa", *in_turns(*sides))
 
 
 class TakeTurns(Callback):

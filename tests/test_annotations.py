@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import earmark
-from earmark.audio.decode import decode
+from earmark.audio.decode import decode, length_of
 from earmark.audio.source import Source
 from earmark.data.events import Event, write_audacity, write_raven
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
 from earmark.recipes.catalog import Catalog
-from helpers import PITCHES, recording, train_in_process, write_audio
+from helpers import PITCHES, recording, train_in_process, write_audio, write_beeps
 
 EVENTS = [(2.0, 3.5, "low"), (8.0, 9.0, "high")]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tSpecies\r\n"
@@ -28,7 +28,10 @@ FILES = {
             for view in ("Waveform 1", "Spectrogram 1")
         )
     },
-    "corrected": {"events.csv": "fname,start,end,tag,score\na.wav,5,6,low,0.9\n", "a.txt": "2\t3.5\tlow\n8\t9\thigh"},
+    "twice": {
+        "events.csv": "fname,start,end,tag\na.wav,2,3.5,low\na.wav,8,9,high\n",
+        "a.txt": "2\t3.5\tlow\n8\t9\thigh",
+    },
 }
 
 
@@ -59,6 +62,7 @@ def test_every_kind_of_annotation_gives_the_same_clips(tmp_path, kind):
         ({"labels.csv": "fname,start,end,labels\na.wav,soon,2,low\n"}, "line 2: a time must be"),
         ({"labels.csv": "fname,start,end,labels,fold\na.wav,1,2,low,1\na.wav,3,4,low,2\n"}, "the same fold"),
         ({"labels.csv": "fname,start,end,labels\nb.wav,1,2,low\n"}, "missing or unreadable: b.wav"),
+        ({"events.csv": "fname,start,end,tag\na.wav,5,6,low\n", "a.txt": "2\t3\tlow"}, "differ on a.wav"),
         ({"a.txt": "1\t2\t\n"}, "line 1: the selection has no label"),
         ({"a.selections.txt": RAVEN.replace("Species", "Notes")}, "no column of tags"),
     ],
@@ -66,6 +70,36 @@ def test_every_kind_of_annotation_gives_the_same_clips(tmp_path, kind):
 def test_faulty_annotations_are_named(tmp_path, files, message):
     with pytest.raises(EarmarkError, match=message):
         load_corpus(annotated(tmp_path, files))
+
+
+def test_labels_are_kept_whole_and_a_false_alarm_can_be_marked(tmp_path):
+    clips = load_corpus(annotated(tmp_path, {"a.txt": "2\t3\tGunshot, gunfire\n8\t9\t_background\n"})).clips
+    tags = {clip.source.span: clip.tags for clip in clips}
+    assert (tags[1.75, 3.25], tags[7.75, 9.25]) == (("Gunshot, gunfire",), ())
+
+
+def test_times_that_say_where_a_clip_was_cut_from_are_not_annotations(tmp_path):
+    write_audio(tmp_path / "b.wav", recording(12))
+    annotated(tmp_path, {"labels.csv": "fname,start,end,labels\na.wav,2,14,low\nb.wav,30,42,high\n"})
+    assert [clip.name for clip in load_corpus(tmp_path).clips] == ["a.wav", "b.wav"]
+
+
+def test_folders_are_tags_after_a_scan_and_never_silently_in_place_of_annotations(tmp_path):
+    (write_beeps(tmp_path, 2) / "events.csv").write_text("fname,start,end,tag,score\nlow/0.wav,0,0.3,high,0.9\n")
+    assert load_corpus(tmp_path).layout == "folder per tag"
+    (tmp_path / "events.csv").unlink()
+    (tmp_path / "low/0.txt").write_text("0\t0.3\towl\n")
+    with pytest.raises(EarmarkError, match="only 1 of the 6 recordings"):
+        load_corpus(tmp_path)
+
+
+def test_with_a_recording_for_each_tag_and_digital_silence_every_fold_has_both(tmp_path):
+    for tag in ("low", "high"):
+        events = [Event(start, start + 1 + start / 100, tag) for start in range(4, 64, 5)]
+        write_audio(tmp_path / f"{tag}.wav", recording(70, *(event[:3] for event in events), hiss=0))
+        write_audacity(tmp_path / f"{tag}.txt", events)
+    clips = prepare(load_corpus(tmp_path)).corpus.clips
+    assert len({(clip.fold, clip.tags) for clip in clips if clip.tags}) == 8
 
 
 def test_a_raven_table_over_several_files_uses_their_own_times(tmp_path):
@@ -93,6 +127,7 @@ def test_an_excerpt_is_that_part_of_the_whole(tmp_path, name):
     else:
         write_audio(path, samples)
     whole = decode(Source(path)).samples
+    assert length_of(Source(path)) == pytest.approx(9, abs=0.1)
     np.testing.assert_allclose(decode(Source(path, span=(5, 6.5))).samples, whole[80000:104000], atol=0.01)
 
 

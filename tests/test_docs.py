@@ -13,7 +13,7 @@ from earmark.features import transforms
 from earmark.features.dataset import prepare
 from earmark.recipes.catalog import SETTINGS, Catalog
 from earmark.training.learner import make_learner
-from helpers import REPOSITORY, code_blocks, read_csv, run_command, write_tones
+from helpers import REPOSITORY, code_blocks, read_csv, recording, run_command, write_audio, write_beeps, write_tones
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -40,6 +40,34 @@ def test_the_papermill_sweep(tmp_path):
     recipes = [json.loads((run / "run.json").read_text())["plan"]["recipes"][0] for run in runs]
     assert {(r["mixup"], r["swa"]) for r in recipes} == {(0, True), (0, False), (0.3, True), (0.3, False)}
     assert len({(run / "jobs/demo-avg/fold-1/oof.csv").read_text() for run in runs}) == 4
+
+
+@pytest.mark.slow
+def test_the_guide_to_ones_own_recordings(tmp_path, monkeypatch):
+    """With the real `default`, made short. Owls are low tones here, and foxes high ones."""
+    write_beeps(tmp_path / "clips", 8, {"owl": 300, "fox": 4000, "_background": 1200})
+    for night in (1, 2):
+        events = (1, 2, "low"), (6, 7, "middle"), (11 + night, 14, "high")
+        write_audio(tmp_path / f"recordings/night-{night}.wav", recording(20, *events, hiss=night / 1000))
+    short = 'earmark() { if [ $1 = train ]; then set -- "$@" --fold 1 --set epochs=8; fi; command earmark "$@"; }\n'
+    result = run_command("bash", "-ec", short + "".join(code_blocks("docs/own-recordings.md", "bash")), cwd=tmp_path)
+    assert result.returncode == 0 and result.stdout.count("(heard: owl)") == 8, result.stderr
+    assert set(read_csv(tmp_path / "heard.csv").labels.filter(like="_background")) == {""}
+    events = read_csv(tmp_path / "events.csv").round()
+    assert events[["start", "end", "tag"]].to_numpy().tolist() == [
+        [1, 2, "owl"],
+        [12, 14, "fox"],
+        [1, 2, "owl"],
+        [13, 14, "fox"],
+    ]
+    assert json.loads((tmp_path / "runs/next/run.json").read_text())["layout"] == "annotations"
+    assert "mobilenetv3_large_100.ra_in1k" in (tmp_path / "runs/mine/report.html").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(*code_blocks("docs/own-recordings.md", "python"), names := {})
+    assert names["heard"] == {"0": ["owl"]} and len(names["events"]) == 4
+    (tmp_path / "mine.toml").write_text(*code_blocks("docs/own-recordings.md", "toml"))
+    seconds = [Catalog("mine.toml").recipe(name).window_seconds for name in ("bats", "engines")]
+    assert seconds == pytest.approx([0.13, 8], rel=0.03)
 
 
 def test_a_recipe_a_feature_a_network_and_a_callback_of_ones_own(tmp_path, monkeypatch):

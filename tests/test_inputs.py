@@ -47,6 +47,7 @@ def test_arrays_score_as_their_files_do(tagger, tmp_path):
     whole = soundfile.read(path, dtype="int16")[0]
     shapes = [whole, whole / 32768, np.stack([whole, whole]), np.stack([whole, -whole], axis=1)]
     np.testing.assert_allclose(tagger.tag(shapes, rate=RATE), np.repeat(tagger.tag(path), 4, axis=0), atol=1e-4)
+    assert tagger.tag(np.array([str(path)])).equals(tagger.tag(path))
     assert tagger.heard(shapes[0], rate=RATE) == {"0": ["middle"]}
     for audio, rate in ((whole, None), (path, RATE), (np.zeros((2, 2, 2)), RATE), (np.array([np.nan]), RATE)):
         with pytest.raises(EarmarkError):
@@ -64,7 +65,7 @@ def test_a_recording_past_the_limit_is_left_out_of_training_but_tagged_in_pieces
         monkeypatch.setattr(f"earmark.{module}.LONGEST_CLIP_SECONDS", 60)
     path = write_audio(write_beeps(tmp_path, 4) / "low/long.wav", recording(300, (290, 299, "low")))
     assert "minutes long" in prepare(load_corpus(tmp_path)).corpus.skipped["low/long.wav"]
-    assert tagger.tag(path).iloc[0].low > 0.4
+    assert tagger.tag(path).iloc[0].low > 0.6
 
 
 def test_too_many_channels_and_a_zip_bomb_are_refused(tmp_path, monkeypatch):
@@ -102,6 +103,7 @@ def test_one_tag_and_a_background_train_a_sigmoid_and_are_refused_by_a_softmax(t
     tagger = earmark.Tagger.load(train_in_process(data, tmp_path / "run", Catalog().plan("scratch", epochs=8)).folder)
     clips = [recording(1, (0, 1, tag)) for tag in ("low", "high")]
     assert tagger.heard(clips, rate=RATE) == {"0": ["low"], "1": []}
+    assert list(tagger.header.validation) == ["mean_ap"]  # ranking one tag is always right
     with pytest.raises(EarmarkError, match="a softmax needs two"):
         earmark.train(data, tmp_path / "other", "mel-avg")
 

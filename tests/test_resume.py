@@ -62,6 +62,7 @@ def test_a_job_interrupted_in_every_epoch_ends_with_the_same_weights(data, tmp_p
         with suppress(KeyboardInterrupt):
             learn.fit(7)
         assert len(learn.history.rows) == epoch
+    learn.validate()  # must neither reload the checkpoint nor skip its epoch
     assert all(value.equal(whole.model.state_dict()[key]) for key, value in learn.model.state_dict().items())
     assert learn.history.rows == whole.history.rows
 

@@ -64,6 +64,12 @@ def test_silence_and_faint_hiss_are_none_of_these(tagger, samples):
     assert tagger.scan(samples, rate=RATE, threshold=0.01).empty and tagger.heard(samples, rate=RATE) == {"0": []}
 
 
+def test_hiss_that_starts_late_or_changes_its_level_is_none_of_these(tagger):
+    samples = np.r_[np.zeros(RATE // 4), recording(4, hiss=0.003), recording(4, hiss=0.0003), recording(4, hiss=0.005)]
+    assert tagger.scan(samples, rate=RATE, threshold=0.01).empty
+    assert tagger.heard(samples[: 4 * RATE], rate=RATE) == {"0": []}
+
+
 def test_the_command_writes_files_that_crowsetta_reads(beeps, tmp_path):
     crowsetta = pytest.importorskip("crowsetta")
     write_audio(tmp_path / "in/site 1/a.flac", recording(20, *EVENTS))

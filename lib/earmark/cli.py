@@ -65,16 +65,16 @@ def train(
     folds: Folds = None,
     settings: Settings = None,
     catalog: CatalogFile = None,
-    jobs: Annotated[int | None, Option(min=1, help="Jobs side by side. Default: one for each GPU, or one.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Jobs side by side. Default: chosen from the hardware.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
 ) -> None:
     """Train, fuse, report and submit. The same command again goes on from where it stopped."""
-    from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
-
-    plan = Catalog(catalog).plan(recipe or DEFAULT_RECIPE, **parse_settings(settings or []))
     from earmark.pipeline.results import summary
+    from earmark.pipeline.run import usual_recipe
     from earmark.pipeline.train import train_plan
+    from earmark.recipes.catalog import Catalog, parse_settings
 
+    plan = Catalog(catalog).plan(recipe or usual_recipe(output), **parse_settings(settings or []))
     print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler)))
 
 
@@ -169,6 +169,8 @@ def scan(
     sources = name_audio(audio)
     if output:
         check_output(output)
+        if output.exists() and any(output.parent.resolve() == path.resolve() for path in audio):
+            raise EarmarkError(f"{output} lies with the recordings and may have been corrected; choose another output")
     tables = formats.paths_beside(raven, sources, formats.RAVEN_SUFFIX) if raven else {}
     labels = formats.paths_beside(audacity, sources, formats.AUDACITY_SUFFIX) if audacity else {}
     pictures = formats.paths_beside(timeline, sources, ".png") if timeline else {}

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
@@ -79,10 +79,16 @@ def blocks(audio: Source | Sound) -> Iterator[Sound]:
 
 
 def length_of(source: Source) -> float:
-    """Seconds, from the header where libsndfile can read it."""
+    """Seconds, from the header if it has them."""
     with suppress(soundfile.SoundFileError, TypeError), source.open() as file:
         if 0 < (seconds := soundfile.info(file).duration) < 1e7:
             return seconds
+    with suppress(ImportError), source.open() as file:
+        import av
+
+        with suppress(av.FFmpegError), _container(file) as container:
+            if container.duration and "mp4" in container.format.name:  # other formats only guess
+                return container.duration / av.time_base
     return sum(block.seconds for block in blocks(source))
 
 
@@ -143,6 +149,13 @@ def _read(file: BinaryIO, start: float, stop: float | None) -> Iterator[tuple[np
             raise
 
 
+def _container(file: BinaryIO) -> Any:
+    import av
+
+    # No protocols: a playlist posing as audio must not open other files or addresses.
+    return av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+
+
 def _with_ffmpeg(file: BinaryIO, start: float) -> Iterator[tuple[np.ndarray, int]]:
     """M4A, and the WAV and FLAC files whose headers libsndfile refuses."""
     try:
@@ -152,8 +165,7 @@ def _with_ffmpeg(file: BinaryIO, start: float) -> Iterator[tuple[np.ndarray, int
 
     heard = damaged = False
     try:
-        # No protocols: a playlist posing as audio must not open other files or addresses.
-        with av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container:
+        with _container(file) as container:
             stream, to_float = container.streams.audio[0], av.AudioResampler(format="flt")
             if stream.codec_context is None:  # PyAV 18.0 crashes on decoding such a stream
                 raise UnreadableAudio("no decoder knows its encoding")

@@ -9,6 +9,7 @@ from earmark.audio.decode import Sound
 SLICE_SECONDS = 0.05
 SILENT_DB = -200.0
 STEADY_DB = 6  # a sound whose slices stay within this range is steady, as hiss and hum are
+LEAST_STEADY_SLICES = 4
 ABOVE_QUIETEST_DB = 3
 
 
@@ -34,6 +35,10 @@ def loudness(sound: Sound, size: int | None = None) -> Loudness:
     size = min(len(sound.samples), size or round(SLICE_SECONDS * sound.rate))
     # Differences weigh high frequencies more, so that rumble neither hides a sound nor counts as one.
     levels = _levels(np.diff(sound.samples, prepend=sound.samples[0]), size)
-    steady = bool(np.ptp(levels) < STEADY_DB)
-    above = np.flatnonzero(steady | (levels > levels.min() + ABOVE_QUIETEST_DB))
-    return Loudness(level_of(sound), steady, slice(int(above[0]), int(above[-1]) + 1))
+    above = np.flatnonzero((np.ptp(levels) < STEADY_DB) | (levels > levels.min() + ABOVE_QUIETEST_DB))
+    audible = slice(int(above[0]), int(above[-1]) + 1)
+    # Hiss that starts late or fades in is still hiss, so its first and last tenth do not count.
+    edge = 1 + (audible.stop - audible.start) // 10
+    core = levels[audible][edge:-edge]
+    steady = np.ptp(core if len(core) >= LEAST_STEADY_SLICES else levels) < STEADY_DB
+    return Loudness(level_of(sound), bool(steady), audible)

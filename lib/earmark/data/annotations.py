@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from earmark.audio.source import Source
+from earmark.data.corpus import NO_TAG_NAME
 from earmark.data.events import Event
-from earmark.data.labels import labelled_rows, split_tags
+from earmark.data.labels import labelled_rows
 from earmark.data.output import from_text
 from earmark.data.tables import plain_heading, read_table, read_text
 from earmark.errors import EarmarkError
@@ -41,11 +42,17 @@ def _events(start: str, end: str, tags: tuple[str, ...], where: str) -> list[Eve
         times.append(3600 * hours + 60 * minutes + seconds)
     if times[1] < times[0]:
         raise EarmarkError(f"{where}: it ends at {end}, before its start at {start}")
-    return [Event(times[0], times[1], tag) for tag in tags or ("",)]
+    return [Event(times[0], times[1], "" if tag == NO_TAG_NAME else tag) for tag in tags or ("",)]
 
 
 def _column(headings: Any, names: tuple[str, ...]) -> str | None:
     return next((heading for name in names for heading in headings if plain_heading(heading) == name), None)
+
+
+def has_times(source: Source) -> bool:
+    """Whether a table that may be anything at all looks like one of events."""
+    words = set(re.split(r"\W+", read_text(source)[:2000].lower()))
+    return bool(words & {*START_COLUMNS} and words & {*END_COLUMNS})
 
 
 def read_event_table(source: Source) -> dict[str, Annotated] | None:
@@ -55,6 +62,7 @@ def read_event_table(source: Source) -> dict[str, Annotated] | None:
     if not (start and end):
         return None
     recordings: dict[str, Annotated] = {}
+    lone = None if _column(table.columns, ("labels",)) else _column(table.columns, ("tag",))  # commas are part of it
     for line, name, row in labelled_rows(table, source):
         own, where = Annotated([], row["fold"], row["group"], bool(row["noisy"])), f"{source}, line {line}"
         recording = recordings.setdefault(from_text(name), own)
@@ -62,7 +70,8 @@ def read_event_table(source: Source) -> dict[str, Annotated] | None:
             raise EarmarkError(f"{where}: all rows of {name} need the same fold, group and noisy")
         times = table.at[line, start], table.at[line, end]
         if any(times) or row["tags"]:
-            recording.events += _events(*times, tuple(map(from_text, row["tags"])), where)
+            tags = (table.at[line, lone],) if lone else row["tags"]
+            recording.events += _events(*times, tuple(map(from_text, tags)), where)
     return recordings
 
 
@@ -73,7 +82,7 @@ def recording_named_by(file_name: str) -> str:
 def read_label_file(source: Source) -> dict[str, list[Event]] | None:
     """A Raven or Audacity file's events; None for any other text.
 
-    The key is empty for the recording that the file is named after. Raven's tables over several files name theirs.
+    The key is empty for the recording that the file is named after. Raven's tables may name theirs.
     """
     text = read_text(source)
     if RAVEN_BEGIN in plain_heading(text[:2000]):
@@ -90,9 +99,9 @@ def read_label_file(source: Source) -> dict[str, list[Event]] | None:
 
 
 def _tagged(start: str, end: str, cell: str, where: str) -> list[Event]:
-    if not (tags := split_tags(cell)):
-        raise EarmarkError(f"{where}: the selection has no label; name its sound, or delete it")
-    return _events(start, end, tags, where)
+    if not cell.strip():
+        raise EarmarkError(f"{where}: the selection has no label; name its sound, call it {NO_TAG_NAME}, or delete it")
+    return _events(start, end, (cell.strip(),), where)
 
 
 def _read_raven(source: Source) -> dict[str, list[Event]]:
@@ -105,10 +114,10 @@ def _read_raven(source: Source) -> dict[str, list[Event]]:
     several = file and table[file].nunique() > 1
     if several and not offset:
         raise EarmarkError(f"{source} covers several recordings, so it needs the column File Offset (s)")
-    recordings: dict[str, list[Event]] = defaultdict(list, {} if several else {"": []})
+    recordings: dict[str, list[Event]] = defaultdict(list, {"": []} if table.empty else {})
     for line, row in table.iterrows():
         for event in _tagged(row["fname"], row[end], row[tag], where := f"{source}, line {line}"):
             start = _events(row[offset], row[offset], (), where)[0].start if offset else event.start
-            name = PurePosixPath(row[file].replace("\\", "/")).name if several else ""
+            name = PurePosixPath(row[file].replace("\\", "/")).name if file else ""
             recordings[name].append(Event(start, start + event.end - event.start, event.tag))
     return recordings

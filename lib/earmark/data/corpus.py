@@ -9,6 +9,7 @@ import numpy as np
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError
 
+NO_TAG_NAME = "_background"  # as a folder or an annotation
 MISSING = "the file is missing"
 
 

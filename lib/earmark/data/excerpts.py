@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from earmark.data.annotations import Annotated
 from earmark.data.corpus import Clip
 from earmark.data.events import Event
 from earmark.data.folds import FOLDS
-from earmark.messages import say
+from earmark.messages import say, some
 
 CONTEXT_SECONDS = 0.25  # kept on both sides of an event, as far as the event is itself that long
 LONGEST_SECONDS = 10
@@ -65,9 +66,24 @@ def excerpts(recordings: Mapping[str, tuple[Source, float, Annotated]]) -> list[
         for name, (source, length, annotated) in recordings.items()
         for (start, end), tags in sorted(_tagged_spans(annotated.events, length).items())
     ]
-    if len(groups := {clip.group for clip in clips if clip.tags}) != 1 or any(c.fold is not None for c in clips):
-        return clips
-    say("Only one recording has events, so its quarters are the folds; expect lower scores on other recordings")
-    own = [clip for clip in clips if clip.group in groups]
-    quarters = {clip: f"{clip.group}, part {1 + FOLDS * place // len(own)}" for place, clip in enumerate(own)}
+    given = {annotated.group for _, _, annotated in recordings.values()}
+    return clips if any(clip.fold is not None for clip in clips) else _quartered(clips, given)
+
+
+def _quartered(clips: list[Clip], given_groups: set[str | None]) -> list[Clip]:
+    """A tag that only one recording has could never be both learnt and validated, so that recording is split."""
+    homes = defaultdict(list)
+    for clip in clips:
+        for tag in clip.tags:
+            homes[tag].append(clip.group)
+    groups = {group for own in homes.values() for group in own}
+    sole = {own[0] for own in homes.values() if len(set(own)) == 1 and (len(own) >= FOLDS or len(groups) == 1)}
+    quarters = {}
+    for group in (sole := sole - given_groups):
+        own = [clip for clip in clips if clip.group == group]
+        quarters |= {clip: f"{group}, part {1 + FOLDS * place // len(own)}" for place, clip in enumerate(own)}
+    if sole:
+        say(
+            f"Split across folds, as a tag's only recording; expect lower scores on others: {some(sorted(map(str, sole)))}"
+        )
     return [replace(clip, group=quarters.get(clip, clip.group)) for clip in clips]

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from earmark.audio.loudness import SILENT_DB
 from earmark.data.corpus import Clip, Corpus, multi_hot
 from earmark.errors import EarmarkError
 from earmark.files import digest_of
@@ -25,7 +26,8 @@ def related(clips: Sequence[Clip], by_group: bool = True) -> list[list[int]]:
     sets = DisjointSet(range(len(clips)))
     first: dict[Hashable, int] = {}
     for index, clip in enumerate(clips):
-        for kind, key in (("audio", clip.digest), ("group", clip.group if by_group else None)):
+        silence = not clip.tags and clip.level == SILENT_DB  # it is the same everywhere, and gives nothing away
+        for kind, key in (("audio", None if silence else clip.digest), ("group", clip.group if by_group else None)):
             if key:
                 sets.merge(index, first.setdefault((kind, key), index))
     families = defaultdict(list)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.audio.source import Source
-from earmark.data.corpus import MISSING, Clip, Corpus
+from earmark.data.corpus import MISSING, NO_TAG_NAME, Clip, Corpus
 from earmark.data.folder import DataFolder
 from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
@@ -50,7 +50,6 @@ FAULTY_2019_CLIPS = {
     ),
     "1d44b0bd.wav": "the organisers list it as without signal",
 }
-NO_TAG_FOLDER = "_background"
 SPLIT_FOLDER = r"(fsdkaggle\d+\.)?(audio_?)?(|train.*|test.*|val|valid.*|dev|eval.*|fold_?\d+)"
 
 
@@ -118,7 +117,7 @@ def _from_tag_folders(folder: DataFolder) -> Corpus:
         if tag in test_places:
             continue
         if inside:
-            clips.append(Clip(name, () if tag == NO_TAG_FOLDER else (tag,), source))
+            clips.append(Clip(name, () if tag == NO_TAG_NAME else (tag,), source))
         else:
             skipped[name] = "it is in no tag's folder"
     corpus = Corpus(folder.root, "folder per tag", clips, skipped)

@@ -93,5 +93,8 @@ def train(dataset: Path, competition: Path, output_dir: Path, cache: Path, input
             write_whole(folder / name, path.read_bytes())
     try:
         return summary(train_plan(competition, folder, plan, wanted["folds"], deadline=deadline))
-    except OutOfTime:
-        return f"Stopped after {hours:g} hours. To go on, make the kernel again with --after and this kernel's name."
+    except EarmarkError as error:
+        if not any(folder.glob("jobs/*/*/*.safetensors")) and not isinstance(error, OutOfTime):
+            raise
+        # Failing would put the finished work at risk.
+        return f"Not finished: {error}. To go on, make the kernel again with --after and this kernel's name."

@@ -34,7 +34,7 @@ class Entry:
         self.model, self.recipe = model, header.plan.name
         self.pretrained = as_text(" ".join(header.plan.backbones)) or "no"
         self.metric = "map3" if top_three and "map3" in header.validation else "lwlrap"
-        self.score = f"{header.validation[self.metric]:.4f}" if header.validation else ""
+        self.score = f"{header.validation[self.metric]:.4f}" if self.metric in header.validation else ""
         stem = f"{datetime.now():%Y%m%d-%H%M}-{self.recipe}" + (f"-cv{self.score}" if self.score else "")
         paths = (FOLDER / f"{stem}{f'-{number}' if number > 1 else ''}.csv" for number in count(1))
         self.path = next(path for path in paths if not path.exists())

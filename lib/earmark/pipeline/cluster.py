@@ -1,8 +1,6 @@
 """A Dask cluster whose machines share a file system. Only paths and settings travel; the results are files."""
 
 import functools
-import os
-import socket
 import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,16 +17,12 @@ from earmark.features.cache import Cache, Variant
 from earmark.messages import counted, progress_bar, say
 from earmark.parallel import cores
 from earmark.pipeline.execute import Step
-from earmark.pipeline.places import Here, run_step
+from earmark.pipeline.places import Here, cores_shared, gpus, run_step
 from earmark.recipes.settings import Plan
 
 CONNECT_SECONDS = 3
 CLIPS_PER_TASK = 32
-
-
-def _cores_shared() -> tuple[str, tuple[int, ...]]:
-    """The same for workers that compete for cores, and different for two SLURM jobs on one machine."""
-    return socket.gethostname(), tuple(sorted(getattr(os, "sched_getaffinity", lambda _: ())(0)))
+GONE = "its workers kept dying, or the scheduler is gone"
 
 
 def _fill(home: Path, wanted: Mapping[Source, Sequence[Variant]]) -> int:
@@ -41,7 +35,7 @@ def _run(step: Step, cache: Path, slots: Mapping[Any, int]) -> str | None:
 
     worker = get_worker()
     key = worker.get_current_task()
-    threads = max(1, cores() // slots.get(_cores_shared(), worker.state.nthreads))
+    threads = max(1, cores() // slots.get(cores_shared(), worker.state.nthreads))
     try:
         run_step(step, threads, cache, lambda: worker.state.tasks[key].state == "cancelled")
     except EarmarkError as error:
@@ -66,6 +60,7 @@ class Cluster(Here):
             raise EarmarkError(f"no Dask scheduler answers at {address}") from None
         self.address, self.data, self.folder = address, data.absolute(), run.absolute()
         self.workers: dict[str, tuple[Any, int]] = {}  # those that were checked: their cores and threads
+        self.slots: Counter[Any] = Counter()
         try:
             if not self.capacity():
                 say(f"Waiting for a worker to join {address}")
@@ -75,7 +70,7 @@ class Cluster(Here):
             self.stop()
             raise
 
-    def _check(self, worker: str) -> Any:
+    def _check(self, worker: str, threads: int) -> Any:
         """Refuse a worker with another earmark, or other files. A folder of the same name may be on its own disk."""
 
         def look(paths: list[str]) -> tuple[str, list[str]]:  # sent as code, so it works with any version
@@ -100,7 +95,9 @@ class Cluster(Here):
         if unseen:
             folder = self.data if str(self.data) in unseen else Path(unseen[0]).parent
             raise EarmarkError(f"the worker {worker} cannot see {folder}; the machines must share it")
-        return self.client.run(_cores_shared, workers=[worker])[worker]
+        if 0 < (count := len(self.client.run(gpus, workers=[worker])[worker])) < threads:
+            raise EarmarkError(f"the worker {worker} has {counted(count, 'GPU')}; start it with --nthreads {count}")
+        return self.client.run(cores_shared, workers=[worker])[worker]
 
     def expect(self, plan: Plan, count: int) -> None:
         """The workers decide."""
@@ -112,8 +109,10 @@ class Cluster(Here):
         present = {}
         for worker, threads in self.client.nthreads().items():
             with suppress(OSError, KeyError):  # it left just now
-                present[worker] = self.workers.get(worker) or (self._check(worker), threads)
+                present[worker] = self.workers.get(worker) or (self._check(worker, threads), threads)
         self.workers = present
+        # The most that there have been, so that a job's threads do not change when a worker dies.
+        self.slots |= Counter(shared for shared, threads in present.values() for _ in range(threads))
         total = sum(threads for _, threads in present.values())
         return min(total, self.jobs or total)
 
@@ -122,7 +121,7 @@ class Cluster(Here):
         return self.client.submit(functools.partial(work, *arguments), key=f"earmark-{uuid.uuid4().hex}")
 
     def fill(self, wanted: Mapping[Source, Sequence[Variant]]) -> None:
-        from distributed import as_completed
+        from distributed import KilledWorker, as_completed
 
         items = [(replace(source, path=source.path.absolute()), variants) for source, variants in wanted.items()]
         parts = [dict(items[first : first + CLIPS_PER_TASK]) for first in range(0, len(items), CLIPS_PER_TASK)]
@@ -130,20 +129,21 @@ class Cluster(Here):
             for task in as_completed(
                 [self._submit(_fill, Cache().home, part) for part in parts], loop=self.client.loop
             ):
-                bar.update(task.result())
+                self.capacity()  # names a worker that joined late and cannot do the work
+                try:
+                    bar.update(task.result())
+                except (KilledWorker, CancelledError):
+                    raise EarmarkError(f"building features failed: {GONE}") from None
 
     def run(self, step: Step) -> None:
         from distributed import KilledWorker
 
         if not step.log:  # only training is worth sending
             return run_step(step, None, Cache().home, self.stopping.is_set)
-        slots: Counter[Any] = Counter()
-        for shared, threads in self.workers.values():
-            slots[shared] += threads
         try:
-            reason = self._submit(_run, step, Cache().home, slots).result()
+            reason = self._submit(_run, step, Cache().home, self.slots).result()
         except (KilledWorker, CancelledError):
-            reason = f"{step.label} failed: its workers kept dying, or the scheduler is gone"
+            reason = f"{step.label} failed: {GONE}"
         if reason:
             raise EarmarkError(reason)
 

@@ -43,7 +43,7 @@ def _run_stage(
     failures = {}
     while waiting or running:
         if deadline and time.monotonic() > deadline:
-            raise OutOfTime("the time is up")
+            raise OutOfTime("; ".join(["the time is up", *failures.values()]))
         room = place.capacity() if any(step.log for step in [*waiting, *running.values()]) else LIGHT_STEPS_AT_A_TIME
         while waiting and len(running) < room:
             step = waiting.pop(0)

@@ -1,6 +1,7 @@
 """Running the project's notebooks through papermill."""
 
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -42,9 +43,10 @@ def _kernels(variables: Mapping[str, str], stopped: Callable[[], bool]) -> Itera
         @property
         def kernel_spec(self) -> KernelSpec:
             managers.append(self)
-            argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+            argv = [sys.executable, "-P", "-m", "earmark.pipeline.kernel", "-f", "{connection_file}"]
             options = ["--HistoryManager.enabled=False", "--log-level=ERROR"]
             env = {name: value.replace("$", "$$") for name, value in variables.items()}  # Jupyter fills in $NAME
+            env["EARMARK_PARENT"] = str(os.getpid())
             return KernelSpec(argv=[*argv, *options], env=env, language="python")
 
     def watch() -> None:
@@ -88,7 +90,7 @@ def execute(step: Step, variables: Mapping[str, str], stopped: Callable[[], bool
     except papermill.PapermillExecutionError as error:
         reason = (error.evalue.strip().splitlines() or [error.ename])[-1].strip()
     except DeadKernelError:
-        reason = "it was stopped" if stopped() else "its kernel died, perhaps for want of memory"
+        reason = "it was stopped" if stopped() else "its kernel died, perhaps for want of memory; try --jobs 1"
     except (OSError, RuntimeError) as error:  # the disk is full, or the kernel died as it started
         reason = getattr(error, "strerror", None) or str(error)
     else:

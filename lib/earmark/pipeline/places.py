@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError
 from earmark.features.cache import Cache, Variant
+from earmark.files import digest_of
 from earmark.parallel import cores
 from earmark.pipeline.execute import Step, execute
 from earmark.pipeline.job import log_line
@@ -40,12 +41,26 @@ def share_of(slot: int, threads: int | None, devices: Sequence[str]) -> dict[str
     return variables | ({"CUDA_VISIBLE_DEVICES": devices[slot % len(devices)]} if len(devices) > 1 else {})
 
 
+def cores_shared() -> tuple[str, tuple[int, ...]]:
+    """The same for processes that compete for cores, and different for two SLURM jobs on one machine."""
+    return socket.gethostname(), tuple(sorted(getattr(os, "sched_getaffinity", lambda _: ())(0)))
+
+
+def _memory() -> int:
+    """The machine's, or its container's share."""
+    limits = (Path("/sys/fs/cgroup") / name for name in ("memory.max", "memory/memory.limit_in_bytes"))
+    given = [int(text) for path in limits if path.is_file() and (text := path.read_text().strip()).isdigit()]
+    slurm = int(os.environ.get("SLURM_MEM_PER_NODE") or 0) << 20
+    return min(filter(None, [psutil.virtual_memory().total, slurm, *given]))
+
+
 @contextmanager
 def _free_slot(folder: Path) -> Iterator[int]:
-    """The lowest number that none of the run's other notebooks on this machine holds, in whatever process."""
+    """The lowest number that none of the run's other notebooks on this hardware holds, in whatever process."""
+    hardware = digest_of(repr((cores_shared(), os.environ.get("CUDA_VISIBLE_DEVICES"))).encode())
     for slot in itertools.count():
         try:
-            held = FileLock(folder / f"{socket.gethostname()}-{slot}").acquire(timeout=0)
+            held = FileLock(folder / f"{hardware}-{slot}").acquire(timeout=0)
         except Timeout:
             continue
         with held:
@@ -63,8 +78,13 @@ def run_step(step: Step, threads: int | None, cache: Path, stopped: Callable[[],
             with suppress(OSError):  # a full disk is reported by the step itself
                 log_line(step.log, line)
 
-    # A worker that has lost its scheduler may hold the step for a moment longer.
-    with FileLock(locks / step.output.stem), _free_slot(locks) as slot:
+    held = None
+    while not held:  # a worker that has lost its scheduler may hold the step for a while longer
+        if stopped():
+            raise EarmarkError(f"{step.label} was stopped")
+        with suppress(Timeout):
+            held = FileLock(locks / step.output.stem).acquire(timeout=0.5)
+    with held, _free_slot(locks) as slot:
         share, began = share_of(slot, threads, gpus() if step.log else []), time.monotonic()
         where = {"host": socket.gethostname(), "threads": threads or "all", "GPU": share.get("CUDA_VISIBLE_DEVICES")}
         note("started with " + ", ".join(f"{key} {x}" for key, x in (where | package_versions()).items() if x))
@@ -83,7 +103,7 @@ def usual_jobs(plan: Plan, count: int) -> int:
     largest = max(r.batch_size * r.windows_per_clip * r.feature.bins * r.windows.frames for r in plan.recipes)
     if largest > SMALL_BATCH_VALUES:
         return 1
-    return max(1, min(count, cores(), psutil.virtual_memory().total // BYTES_PER_JOB))
+    return max(1, min(count, cores(), _memory() // BYTES_PER_JOB))
 
 
 class Here:

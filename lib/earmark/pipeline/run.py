@@ -23,6 +23,7 @@ from earmark.features.dataset import Dataset, prepare
 from earmark.files import digest_of, write_whole
 from earmark.messages import some
 from earmark.pipeline.job import Job
+from earmark.recipes.catalog import DEFAULT_RECIPE
 from earmark.recipes.settings import Frozen, Plan, Recipe
 from earmark.training.adapt import adapted_plan
 
@@ -105,6 +106,11 @@ def refuse_other_run(folder: Path, plan: Plan) -> None:
         raise EarmarkError(f"{folder} is a file; a run needs a folder")
     elif taken := [name for name in OUTPUTS if (folder / name).exists()]:
         raise EarmarkError(f"{folder} is not a run, yet holds {some(taken)}; choose another folder")
+
+
+def usual_recipe(folder: Path) -> str:
+    """The recipe when none is named: that of the run in the folder, so that the same command always goes on."""
+    return Run(folder).plan.name if (folder / RECORD).exists() else DEFAULT_RECIPE
 
 
 class Run:

@@ -20,8 +20,8 @@ from earmark.pipeline.cluster import Cluster
 from earmark.pipeline.drive import drive
 from earmark.pipeline.execute import Step
 from earmark.pipeline.places import Here
-from earmark.pipeline.run import Run, check_fold, refuse_other_run
-from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
+from earmark.pipeline.run import Run, check_fold, refuse_other_run, usual_recipe
+from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Plan
 from earmark.scoring.submission import check_tags_fit
 from earmark.training.split import copies_wanted, split_fold
@@ -30,7 +30,7 @@ from earmark.training.split import copies_wanted, split_fold
 def train(
     data: str | PathLike[str],
     run: str | PathLike[str],
-    recipe: str = DEFAULT_RECIPE,
+    recipe: str | None = None,
     folds: Sequence[int] = (),
     catalog: Path | str | None = None,
     *,
@@ -39,7 +39,8 @@ def train(
     **settings: Any,
 ) -> Run:
     """Train a recipe or an ensemble into a run folder, as `earmark train` does. The same call again goes on."""
-    return train_plan(Path(data), Path(run), Catalog(catalog).plan(recipe, **settings), folds, jobs, scheduler)
+    plan = Catalog(catalog).plan(recipe or usual_recipe(Path(run)), **settings)
+    return train_plan(Path(data), Path(run), plan, folds, jobs, scheduler)
 
 
 def train_plan(

@@ -33,7 +33,7 @@ def headline(metrics: Mapping[str, Any]) -> pd.DataFrame:
 
 def member_table(ensemble: Ensemble, plan: Plan, metrics: Mapping[str, Any]) -> pd.DataFrame:
     """The 2019 paper's table 1, for this run."""
-    table = score_table(metrics["members"]).drop(columns=["lwlrap by chance", "clips"])
+    table = score_table(metrics["members"]).drop(columns=["lwlrap by chance", "clips"], errors="ignore")
     recipes, members = [plan.by_name[name] for name in table.index], metrics["members"].values()
     table.insert(0, "feature", [recipe.feature.name for recipe in recipes])
     table.insert(1, "architecture", [recipe.network for recipe in recipes])
@@ -51,7 +51,9 @@ def weight_table(metrics: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({f"weight ({metrics['fusion']})": metrics["weights"]}).round(3)
 
 
-def plot_per_tag(ensemble: Ensemble) -> Figure:
+def plot_per_tag(ensemble: Ensemble) -> Figure | None:
+    if len(ensemble.tags) == 1 or not ensemble.truth.any():  # nothing to rank
+        return None
     scores = pd.Series(lwlrap_per_tag(ensemble.truth, ensemble.scores), ensemble.tags).dropna().sort_values()
     shown = scores.iloc[:MOST_TAGS]
     figure, (panel,) = panels(height=bar_height(len(shown)))
@@ -66,7 +68,7 @@ def plot_per_tag(ensemble: Ensemble) -> Figure:
 def plot_contributions(ensemble: Ensemble) -> Figure | None:
     """Each member alone, and how much the ensemble loses without it. Nothing for a lone recipe."""
     rest = {name: fusion for name in ensemble.members if (fusion := without(ensemble.fusion, name))}
-    if not rest:
+    if not rest or len(ensemble.tags) == 1 or not ensemble.truth.any():
         return None
     whole = lwlrap(ensemble.truth, ensemble.scores)
     gains = np.array([whole - lwlrap(ensemble.truth, ensemble.scores_of(fusion)) for fusion in rest.values()])

@@ -82,9 +82,9 @@ def measure(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     """Every metric that applies. Those that rank a clip's tags count only the clips that have one."""
     tagged = truth.any(axis=1)
     if not tagged.all():
-        ranked = measure(truth[tagged], scores[tagged]) if tagged.any() else {}
+        ranked = measure(truth[tagged], scores[tagged]) if tagged.any() and truth.shape[1] > 1 else {}
         found = {"mean_ap": float(np.nanmean(average_precision(truth, scores)))} if tagged.any() else {}
-        return ranked | found | {"clips": len(truth)}
+        return ranked | found | {"clips": len(truth), "untagged": int((~tagged).sum())}
     figures = {"lwlrap": lwlrap(truth, scores), "chance_lwlrap": chance_lwlrap(truth)}
     if one_tag_each(truth):
         figures["map3"] = map3(truth, scores)
@@ -95,4 +95,5 @@ def score_line(figures: dict[str, Any]) -> str:
     scores = [f"{label} {figures[name]:.4f}" for name, label in METRIC_NAMES.items() if name in figures]
     if "chance_lwlrap" in figures:
         scores[0] += f" (chance {figures['chance_lwlrap']:.4f})"
-    return f"{', '.join(scores)} on {counted(figures['clips'], 'clip')}"
+    untagged = f", {figures['untagged']:,} of them with no tag" if "untagged" in figures else ""
+    return f"{', '.join(scores)} on {counted(figures['clips'], 'clip')}{untagged}"

@@ -32,8 +32,8 @@ def probabilities(recipe: Recipe, logits: Tensor) -> Tensor:
 
 
 def pooled(sigmoid: bool, parts: np.ndarray) -> np.ndarray:
-    """A clip's scores from its parts'. The papers take the mean; a sigmoid also heeds the best, for sparse sounds."""
-    return (parts.mean(axis=0) + parts.max(axis=0)) / 2 if sigmoid else parts.mean(axis=0)
+    """A clip's scores from its parts'. The papers take the mean; a sigmoid leans on the best, for sparse sounds."""
+    return 0.2 * parts.mean(axis=0) + 0.8 * parts.max(axis=0) if sigmoid else parts.mean(axis=0)
 
 
 class Scorer:

@@ -51,7 +51,8 @@ def _raise(name: str, reason: UnreadableAudio) -> None:
 
 def _named(audio: Audio, rate: int | None) -> Clips:
     """Files are called by their names, and arrays by their places: "0", "1" and so on."""
-    items: list[Any] = [audio] if isinstance(audio, str | PathLike | np.ndarray) else list(audio)
+    is_one = audio.dtype.kind not in "OU" if isinstance(audio, np.ndarray) else isinstance(audio, str | PathLike)
+    items: list[Any] = [audio] if is_one else list(audio)  # type: ignore[arg-type]
     are_paths = [isinstance(item, str | PathLike) for item in items]
     if all(are_paths) and rate is None:
         return name_audio(items)

@@ -22,13 +22,18 @@ class Checkpoint(Callback):
     order = 60
 
     def __init__(self, path: Path) -> None:
-        self.path, self.done = path, 0
+        self.path, self.done, self.used = path, 0, False
         self.started, self.earlier_seconds = time.monotonic(), 0.0
 
     def _keepers(self) -> dict[str, Callback]:
         return {callback.name: callback for callback in self.cbs if "kept" in vars(callback)}
 
     def before_fit(self) -> None:
+        # `validate` and `get_preds` announce a fit too, before the real one or after it.
+        self.fitting = self.opt is not None and not self.used
+        if not self.fitting:
+            return
+        self.used = True
         try:
             with safe_open(self.path, framework="pt") as file:
                 notes = json.loads(file.metadata()["earmark"])
@@ -55,6 +60,7 @@ class Checkpoint(Callback):
         if notes["scaler"] and (scaler := getattr(self.learn, "scaler", None)):
             scaler.load_state_dict(notes["scaler"])
         self.learn.history.rows, self.done = notes["history"], len(notes["history"])
+        self.learn.history.begun = self.done == self.n_epoch
         self.earlier_seconds = notes["seconds"]
         self.learn.history.note(f"going on after epoch {self.done}")
 
@@ -63,7 +69,7 @@ class Checkpoint(Callback):
         return bool(self.opt.opt.defaults["fused"])
 
     def before_epoch(self) -> None:
-        if self.epoch < self.done:
+        if self.fitting and self.epoch < self.done:
             raise CancelEpochException
 
     def after_epoch(self) -> None:

@@ -1,6 +1,6 @@
-"""Model files and run folders of format 1 must open, and mean the same, in every later release.
+"""Model files and run folders of every format must open, and mean the same, in every later release.
 
-`format_1/` holds a header and a run record as that format wrote them, each network's tensor names and shapes, and the
+Each `format_N/` holds a header and a run record as that format wrote them, each network's tensor names and shapes, and the
 scores that formula weights gave. Never regenerate these: a change that breaks them needs a new format and a migration.
 """
 
@@ -14,11 +14,15 @@ import torch
 from safetensors.torch import save_file
 
 import earmark
+from earmark.data.layouts import load_corpus
+from earmark.features.dataset import prepare
 from earmark.pipeline.results import load_ensemble
-from earmark.pipeline.run import Run
-from helpers import write_audio
+from earmark.pipeline.run import Run, usual_recipe
+from earmark.recipes.catalog import Catalog
+from helpers import write_audio, write_tones
 
-STORED = Path(__file__).parent / "format_1"
+STORED = sorted(Path(__file__).parent.glob("format_*"))
+MODELS = [line for folder in STORED for line in (folder / "models.jsonl").read_text().splitlines()]
 
 
 def formula_tensor(name, shape):
@@ -40,14 +44,15 @@ def formula_scores(model, folder):
     return earmark.Tagger.load(folder).tag(write_audio(folder / "a.wav", np.pad(sound / 2, 5000), 22050)).iloc[0]
 
 
-@pytest.mark.parametrize("line", (STORED / "models.jsonl").read_text().splitlines(), ids=lambda line: line[:32])
+@pytest.mark.parametrize("line", MODELS, ids=lambda line: line[:32])
 def test_a_model_file_gives_the_same_scores(tmp_path, line):
     model = json.loads(line)
     np.testing.assert_allclose(formula_scores(model, tmp_path), model["scores"], atol=1e-3)
 
 
-def test_a_run_folder_opens_without_its_data(tmp_path):
-    shutil.copytree(STORED / "run", tmp_path / "run")
+@pytest.mark.parametrize("stored", STORED, ids=lambda folder: folder.name)
+def test_a_run_folder_opens_without_its_data(tmp_path, stored):
+    shutil.copytree(stored / "run", tmp_path / "run")
     (tmp_path / "run/jobs/demo-cnn1/fold-1/model.safetensors").touch()
     run = Run(tmp_path / "run")
     ensemble = load_ensemble(run)
@@ -56,3 +61,10 @@ def test_a_run_folder_opens_without_its_data(tmp_path):
         ensemble.measure(ensemble.scores)["lwlrap"] == json.loads((run.folder / "metrics.json").read_text())["lwlrap"]
     )
     assert (len(run.job().history), run.job().cost["parameters"]) == (2, 236739)
+
+
+def test_a_format_1_run_goes_on_with_the_command_that_began_it(tmp_path):
+    folder = shutil.copytree(STORED[0] / "run", tmp_path / "run")
+    plan = Catalog().plan(usual_recipe(folder), epochs=2)
+    run = Run.start(folder, plan, prepare(load_corpus(write_tones(tmp_path / "data", per_tag=4), plan)))
+    assert run.job().recipe == plan.recipes[0] and len(run.job().scores) == 3
