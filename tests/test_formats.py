@@ -1,7 +1,7 @@
 """Model files and run folders of every format must open, and mean the same, in every later release.
 
-Each `format_N/` holds a header and a run record as that format wrote them, each network's tensor names and shapes, and the
-scores that formula weights gave. Never regenerate these: a change that breaks them needs a new format and a migration.
+Each `format_N/` holds a header and a run record as that format wrote them, each network's tensor names and shapes, and
+the scores that formula weights gave. Never regenerate these: a change that breaks them needs a format and a migration.
 """
 
 import json

@@ -1,18 +1,14 @@
 """The `earmark` command. Each command imports what it needs, so that help and mistakes are answered at once."""
 
-import gc
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from earmark.errors import EarmarkError
-
-if TYPE_CHECKING:
-    from earmark.tagging.tagger import Tagger
 
 app = typer.Typer(
     help="Audio tagging: from a folder of clips to a trained ensemble, a report and a submission.",
@@ -30,22 +26,6 @@ Folds = Annotated[list[int] | None, Option("--fold", help="Train only this fold;
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
 Audio = Annotated[list[Path], Argument(help="Audio files or folders.")]
 Fast = Annotated[bool, Option("--fast", help="Nearly the same scores, sooner.")]
-
-
-def _unreadable(name: str, reason: Exception) -> None:
-    from earmark.messages import say
-
-    say(f"earmark: cannot read {name}: {reason}")
-
-
-def _load(model: Path, fast: bool) -> "Tagger":
-    gc.disable()  # importing torch makes a million objects that stay, and the collector would go over them many times
-    from earmark.tagging.tagger import Tagger
-
-    tagger = Tagger.load(model, fast)
-    gc.freeze()
-    gc.enable()
-    return tagger
 
 
 @app.command()
@@ -125,25 +105,9 @@ def tag(
     fast: Fast = False,
 ) -> None:
     """Print each clip's top tags and which were heard, or write all scores."""
-    from earmark.data.names import name_audio
-    from earmark.data.output import check_output, write_rows
+    from earmark.pipeline.listen import tag_files
 
-    sources = name_audio(audio)
-    for path in filter(None, (output, heard)):
-        check_output(path)
-    tagger = _load(model, fast)
-    tagged = tagger.tag_clips(sources, _unreadable)
-    if output and tagged:
-        write_rows(output, [("fname", *tagger.tags), *((name, *own.scores) for name, own in tagged.items())])
-        print(f"Wrote {output}")
-    if heard and tagged:
-        write_rows(heard, [("fname", "labels"), *((name, ",".join(own.heard)) for name, own in tagged.items())])
-        print(f"Wrote {heard}")
-    for name, own in () if output or heard else tagged.items():
-        best = sorted(zip(tagger.tags, own.scores, strict=True), key=lambda pair: -pair[1])[:top]
-        verdict = f" (heard: {', '.join(own.heard) or 'none of these'})" if tagger.header.thresholds else ""
-        print(f"{name}: {', '.join(f'{label} {score:.3f}' for label, score in best)}{verdict}")
-    if len(tagged) < len(sources):
+    if not tag_files(model, audio, output, heard, top, fast):
         raise typer.Exit(1)
 
 
@@ -161,40 +125,10 @@ def scan(
     fast: Fast = False,
 ) -> None:
     """Find events in long recordings."""
-    from earmark.data import events as formats
-    from earmark.data.names import name_audio
-    from earmark.data.output import check_output
-    from earmark.messages import counted
+    from earmark.pipeline.listen import scan_files
 
-    sources = name_audio(audio)
-    if output:
-        check_output(output)
-        if output.exists() and any(output.parent.resolve() == path.resolve() for path in audio):
-            raise EarmarkError(f"{output} lies with the recordings and may have been corrected; choose another output")
-    tables = formats.paths_beside(raven, sources, formats.RAVEN_SUFFIX) if raven else {}
-    labels = formats.paths_beside(audacity, sources, formats.AUDACITY_SUFFIX) if audacity else {}
-    pictures = formats.paths_beside(timeline, sources, ".png") if timeline else {}
-    tagger = _load(model, fast)
-    feature, found = tagger.plan.features[0], {}
-    for name, events in tagger.scan_clips(sources, _unreadable, window=window, overlap=overlap, threshold=threshold):
-        found[name] = events
-        if tables:
-            formats.write_raven(tables[name], events, (feature.fmin, feature.fmax or feature.rate / 2))
-        if labels:
-            formats.write_audacity(labels[name], events)
-        if pictures:
-            from earmark.report.timeline import plot_timeline
-
-            pictures[name].parent.mkdir(parents=True, exist_ok=True)
-            plot_timeline(sources[name], events, feature, name).savefig(pictures[name], dpi=150)
-        for event in [] if output else events:
-            print(f"{name}: {event.start:.2f} to {event.end:.2f} s, {event.tag} {event.score:.3f}")
-    if output and found:
-        formats.write_events(output, found)
-    if found:
-        total = f"{counted(sum(map(len, found.values())), 'event')} in {counted(len(found), 'recording')}"
-        print(f"Wrote {output}: {total}" if output else f"Found {total}")
-    if len(found) < len(sources):
+    options = {"window": window, "overlap": overlap, "threshold": threshold}
+    if not scan_files(model, audio, output, raven, audacity, timeline, fast, **options):
         raise typer.Exit(1)
 
 
@@ -209,11 +143,12 @@ def submit(
     from earmark.data.output import check_output
     from earmark.data.testset import require_exam
     from earmark.messages import say
+    from earmark.pipeline.listen import load_tagger
 
     exam = require_exam(data)
     if output:
         check_output(output)
-    tagger = _load(model, fast)
+    tagger = load_tagger(model, fast)
     from earmark.kaggle.ledger import Entry
     from earmark.tagging.submit import write_submission
 

@@ -66,7 +66,7 @@ def _without_labels_table(folder: DataFolder) -> Recordings:
     if len(folders) > 1 and 2 * len(annotated) <= len(audio) and not table:
         raise EarmarkError(
             f"only {len(annotated)} of the {len(audio)} recordings in {folder.root} have annotations, so its folders "
-            f"may be the tags; move away either the other recordings or the annotations, such as {some(origins.values(), 1)}"
+            f"may be the tags; move away the other recordings, or the annotations: {some(origins.values(), 1)}"
         )
     return annotated
 
