@@ -83,7 +83,6 @@ def _quartered(clips: list[Clip], given_groups: set[str | None]) -> list[Clip]:
         own = [clip for clip in clips if clip.group == group]
         quarters |= {clip: f"{group}, part {1 + FOLDS * place // len(own)}" for place, clip in enumerate(own)}
     if sole:
-        say(
-            f"Split across folds, as a tag's only recording; expect lower scores on others: {some(sorted(map(str, sole)))}"
-        )
+        named = some(sorted(map(str, sole)))
+        say(f"Split across folds, as a tag's only recording; expect lower scores on others: {named}")
     return [replace(clip, group=quarters.get(clip, clip.group)) for clip in clips]
