@@ -97,7 +97,8 @@ def plot(results: dict[str, Result], papers: Path, path: Path) -> None:
         panel.errorbar(
             x, y, [[y - low], [high - y]], fmt="o", color=ORANGE if name == "baseline" else BLUE, label=label
         )
-        panel.annotate(name, (x, high), (0, 4), textcoords="offset points", ha="center", weight="bold")
+        end, gap = (low, -11) if name == "baseline" else (high, 4)
+        panel.annotate(name, (x, end), (0, gap), textcoords="offset points", ha="center", weight="bold")
     if (papers / "metrics.json").exists():
         members = load_metrics(Run(papers))["members"]
         points = np.array([(own["minutes"], 100 * own["accuracy"]) for own in members.values()])
@@ -108,7 +109,7 @@ def plot(results: dict[str, Result], papers: Path, path: Path) -> None:
     panel.set(xscale="log", xticks=[1, 2, 5, 10], ylim=(None, 104))
     panel.xaxis.set_major_formatter(ScalarFormatter())
     panel.xaxis.set_minor_formatter("")
-    panel.legend(loc="lower right")
+    panel.legend(loc="lower left")
     figure.savefig(path, dpi=110)
 
 

@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 import plain
 from earmark.audio.decode import Sound
-from earmark.audio.silence import keep_and_normalise, kept_samples
+from earmark.audio.effects import Effect
+from earmark.audio.silence import active, keep_and_normalise, kept_samples
 from earmark.recipes.settings import Plan, Recipe
 
 
@@ -71,10 +72,13 @@ FEATURE_PEERS = [
 ]
 
 
-EFFECTS = {
-    "Activity detection": lambda sound: librosa.effects.split(sound.samples, top_db=40),
-    "Stretch": lambda sound: librosa.effects.time_stretch(sound.samples, rate=0.81, n_fft=1024),
-    "Pitch shift": lambda sound: librosa.effects.pitch_shift(sound.samples, sr=sound.rate, n_steps=2, n_fft=1024),
+EFFECTS = {  # librosa's, then earmark's
+    "Activity detection": (lambda s: librosa.effects.split(s.samples, top_db=40), active),
+    "Stretch": (lambda s: librosa.effects.time_stretch(s.samples, rate=0.81, n_fft=1024), Effect("stretch", 0.81)),
+    "Pitch shift": (
+        lambda s: librosa.effects.pitch_shift(s.samples, sr=s.rate, n_steps=2, n_fft=1024),
+        Effect("shift", 2),
+    ),
 }
 
 
@@ -84,10 +88,10 @@ def sounds(effect: str, paths: tuple[Path, ...]) -> list[Sound]:
     return [Sound(*librosa.load(path, sr=None if effect == "Activity detection" else 16000)) for path in paths]
 
 
-def effect_seconds(effect: str, paths: tuple[Path, ...]) -> float:
+def effect_seconds(effect: str, side: int, paths: tuple[Path, ...]) -> float:
     ready, start = sounds(effect, paths), time.perf_counter()
     for sound in ready:
-        EFFECTS[effect](sound)
+        EFFECTS[effect][side](sound)
     return time.perf_counter() - start
 
 

@@ -25,15 +25,13 @@ from torch.utils.flop_counter import FlopCounterMode
 import peers
 from common import earmark, linked_folder, print_table, python, seconds_of
 from earmark.audio.decode import decode
-from earmark.audio.effects import Effect
-from earmark.audio.silence import active
 from earmark.audio.source import Source
 from earmark.data.layouts import load_corpus
 from earmark.features.cache import Cache, Variant
 from earmark.features.dataset import prepare
 from earmark.features.windows import covering_starts
 from earmark.networks import build_network
-from earmark.parallel import cores, on_all_cores
+from earmark.parallel import cores
 from earmark.pipeline.execute import Step, execute
 from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
@@ -117,18 +115,16 @@ def features(data: Path, work: Path) -> Iterator[Row]:
 
 
 def effects(data: Path, work: Path) -> Iterator[Row]:
-    """Both sides have the samples in memory already."""
+    """Each side has a process for each core, with the samples in memory already."""
     clips = tuple(esc_clips(data, 40))
-    halves = [clips[first :: cores()] for first in range(cores())]
-    ours = {"Activity detection": active, "Stretch": Effect("stretch", 0.81), "Pitch shift": Effect("shift", 2)}
+    shares = [clips[first :: cores()] for first in range(cores())]
     with apart(cores()) as pool:
-        for title, effect in ours.items():
-            theirs = partial(peers.effect_seconds, title)
-            sides = (
-                (lambda theirs=theirs: max(pool.map(theirs, halves))),
-                timed(on_all_cores, effect, peers.sounds(title, clips)),
-            )
-            yield Row(f"{title}, 40 clips, against librosa", *in_turns(*sides))
+
+        def seconds(title: str, side: int) -> float:
+            return max(pool.map(partial(peers.effect_seconds, title, side), shares))
+
+        for title in peers.EFFECTS:
+            yield Row(f"{title}, 40 clips, against librosa", *in_turns(*(partial(seconds, title, n) for n in (0, 1))))
 
 
 class TakeTurns(Callback):

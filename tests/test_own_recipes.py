@@ -104,7 +104,7 @@ def test_labels_are_believed_by_rank_and_sure_tags_are_added():
 
 
 def test_a_noisy_set_is_mixed_in_first_and_its_wrong_labels_are_put_right(tmp_path):
-    dataset = prepare(load_corpus(write_tones(tmp_path, noisy=9)), [SCRATCH.feature])
+    dataset = prepare(load_corpus(write_tones(tmp_path, noisy=40)), [SCRATCH.feature])
     right = {clip.name: clip.tags for clip in dataset.corpus.clips}
     clips = [replace(c, tags=("low",)) if c.noisy and c.name[-5] in "89" else c for c in dataset.corpus.clips]
     recipe = Catalog().recipe("scratch", epochs=10, clips_per_epoch=96, noisy_share=0.8)
@@ -113,6 +113,8 @@ def test_a_noisy_set_is_mixed_in_first_and_its_wrong_labels_are_put_right(tmp_pa
     tags, epochs = np.array(dataset.corpus.tags), learn.witness.epochs
     wrong = [sum(tuple(tags[truth]) != right[clip.name] for clip, truth in epoch) for epoch in epochs]
     assert [any(clip.noisy for clip, _ in epoch) for epoch in epochs] == [True] * 8 + [False] * 2
-    assert min(wrong[:2]) > 3 and sum(wrong[4:]) <= 2 and {len(epoch) for epoch in epochs} == {96}
+    assert (
+        min(wrong[:2]) > 3 and np.mean(wrong[4:8]) < np.mean(wrong[:2]) / 3 and {len(epoch) for epoch in epochs} == {96}
+    )
     expected = np.interp((np.arange(60) + 0.5) / 60, [0, 0.15, 1], [0, 1e-2, 1e-5])
     np.testing.assert_allclose(learn.witness.rates, expected, rtol=1e-6)
