@@ -17,7 +17,7 @@ EVENTS = [(2.0, 3.5, "low"), (8.0, 9.0, "high")]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tSpecies\r\n"
 FILES = {
     "table": {"labels.csv": "fname,start,end,labels\na.wav,2,3.5,low\na.wav,8,9,high\n"},
-    "typed": {"labels.csv": "File;Start;End;Tag\na;0:02;0:00:03,5;low\na;8,0;9;high\n"},
+    "typed": {"labels.csv": "File;Start;End;Tag\na;0:02;0:00:03,5;low\na;8,0;9E+00;high\n"},
     "scan": {"events.csv": "fname,start,end,tag,score\na.wav,2.0,3.5,low,0.9\na.wav,8.0,9.0,high,0.8\n"},
     "audacity": {"a.txt": "2.000000\t3.500000\tlow\n\\\t100.0\t900.0\n8,000000\t9,000000\thigh\n"},
     "raven": {

@@ -19,7 +19,8 @@ START_COLUMNS, END_COLUMNS = ("start", "start_time", "onset"), ("end", "end_time
 RAVEN_BEGIN, RAVEN_END = "begin_time_(s)", "end_time_(s)"
 RAVEN_TAG_COLUMNS = ("annotation", "label", "labels", "tag", "tags", "species", "common_name", "class", "call_type")
 ANNOTATION_SUFFIX = r"(?i)(\.Table\.\d+)?(\.selections)?\.txt$"
-TIME = r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*|[.,]\d+)"
+TIME = r"(?:(?:(\d+):)?(\d+):)?((?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d\d?)?)"
+LATEST_SECONDS = 1e7
 AUDACITY_LINE = rf"\s*({TIME})\s+({TIME})(\s.*)?"
 
 
@@ -40,6 +41,8 @@ def _events(start: str, end: str, tags: tuple[str, ...], where: str) -> list[Eve
             raise EarmarkError(f"{where}: a time must be seconds or H:MM:SS, not {cell!r}")
         hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in parts.groups())
         times.append(3600 * hours + 60 * minutes + seconds)
+    if times[1] > LATEST_SECONDS:
+        raise EarmarkError(f"{where}: {end} is not a time within a recording")
     if times[1] < times[0]:
         raise EarmarkError(f"{where}: it ends at {end}, before its start at {start}")
     return [Event(times[0], times[1], "" if tag == NO_TAG_NAME else tag) for tag in tags or ("",)]

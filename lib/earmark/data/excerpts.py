@@ -78,7 +78,7 @@ def _quartered(clips: list[Clip], given_groups: set[str | None]) -> list[Clip]:
             homes[tag].append(clip.group)
     groups = {group for own in homes.values() for group in own}
     sole = {own[0] for own in homes.values() if len(set(own)) == 1 and (len(own) >= FOLDS or len(groups) == 1)}
-    quarters = {}
+    quarters: dict[Clip, str] = {}
     for group in (sole := sole - given_groups):
         own = [clip for clip in clips if clip.group == group]
         quarters |= {clip: f"{group}, part {1 + FOLDS * place // len(own)}" for place, clip in enumerate(own)}

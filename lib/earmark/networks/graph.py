@@ -56,7 +56,7 @@ def record(network: nn.Module, bins: int, widths: Sequence[int]) -> Graphs:
 def _exported(network: nn.Module, windows: Tensor) -> Graph:
     """What the network does to a batch of any size of such windows."""
     program = torch.export.export(network.eval(), (windows,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
-    weights, steps = network.state_dict(), []
+    weights, steps = network.state_dict(), list[Step]()
     known: dict[str, Any] = {}
     for spec in program.graph_signature.input_specs:
         if spec.target is None:

@@ -40,7 +40,7 @@ def _run_stage(
     waiting: list[Step], place: Here, pool: ThreadPoolExecutor, progress: RunProgress, deadline: float | None
 ) -> dict[str, str]:
     running: dict[Future, Step] = {}
-    failures = {}
+    failures: dict[str, str] = {}
     while waiting or running:
         if deadline and time.monotonic() > deadline:
             raise OutOfTime("; ".join(["the time is up", *failures.values()]))

@@ -17,9 +17,14 @@ SURE = 0.5
 
 def believed(labels: np.ndarray, scores: np.ndarray, top_share: float) -> np.ndarray:
     """The given labels that the network ranks near the top. A clip left with none gets any tag it is sure of."""
-    rank = max(1, round(top_share * scores.shape[1]))
-    kept = labels & ((scores >= np.sort(scores, axis=1)[:, [-rank]]) | (scores > SURE))
-    return np.where(kept.any(axis=1, keepdims=True), kept, scores > SURE)
+    rank = np.maximum(max(1, round(top_share * scores.shape[1])), labels.sum(axis=1, keepdims=True))
+    kept = labels & (scores >= np.take_along_axis(np.sort(scores, axis=1), -rank, axis=1))
+    if rank.min() > 1:
+        return np.where(kept.any(axis=1, keepdims=True), kept, scores > SURE)
+    # Among a few tags, a young network may mistake one for another, and would then teach itself so.
+    for tag in np.flatnonzero(labels.any(axis=0)):
+        kept[:, tag] |= labels[:, tag] & (scores[:, tag] > np.median(scores[labels[:, tag], tag]))
+    return kept
 
 
 class NoisyFirst(Callback):
