@@ -75,8 +75,8 @@ def test_a_run_in_an_awkward_path_skips_finished_jobs_adds_folds_and_refuses_oth
 
 @pytest.mark.slow
 def test_a_failed_job_is_named_in_one_line_and_leaves_its_notebook(tmp_path):
-    with pytest.raises(EarmarkError, match=r"^demo-avg, fold 1 failed: the loss became NaN in epoch 1; .*\)$"):
-        earmark.train(write_tones(tmp_path / "data"), tmp_path / "run", "demo-avg", learning_rate=1e30)
+    with pytest.raises(EarmarkError, match=r"^demo-avg, fold 1 failed: the loss became NaN in epoch 1; .*fold 2\)$"):
+        earmark.train(write_tones(tmp_path / "data"), tmp_path / "run", "demo-avg", [1, 2], learning_rate=1e30)
     assert (tmp_path / "run/notebooks/03_train-demo-avg-fold-1.unfinished.ipynb").exists()
     assert not list((tmp_path / "run").rglob("*.safetensors"))
 

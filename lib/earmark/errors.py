@@ -1,6 +1,7 @@
 """The errors that users can fix. Each message is one line that names the cause."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -11,7 +12,8 @@ class EarmarkError(Exception):
     """Bad input or a failed step."""
 
     def __str__(self) -> str:
-        return " ".join(super().__str__().splitlines())  # a quoted cell or a file's name may hold line breaks
+        # fastai puts a line of its own first, and a quoted cell or a file's name may hold line breaks.
+        return " ".join(re.sub(r"^Exception occur.*:\n\t", "", super().__str__()).splitlines())
 
     def _render_traceback_(self) -> list[str]:
         """Jupyter shows this in place of a traceback."""

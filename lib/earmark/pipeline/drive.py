@@ -26,7 +26,7 @@ def drive(stages: Sequence[Sequence[Step]], place: Here, deadline: float | None 
             for stage in stages:
                 failures = _run_stage(list(stage), place, pool, progress, deadline)
                 if failures:
-                    (_, first), *others = failures.items()
+                    (_, first), *others = sorted(failures.items())
                     more = f"; so did {some(f'({label})' for label, _ in others)}" if others else ""
                     raise EarmarkError(f"{first}{more}")
         except KeyboardInterrupt:
