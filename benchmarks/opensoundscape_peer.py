@@ -21,10 +21,11 @@ def main() -> None:
     model.preprocessor.pipeline.to_spec.set(window_samples=recipe.feature.fft, overlap_samples=recipe.feature.hop)
     for _ in range(2):  # the first builds kernels
         start = time.perf_counter()
-        model.predict(
-            [path], batch_size=16, num_workers=int(workers), overlap_fraction=0.5, progress_bar=False, raise_errors=True
+        scores = model.predict(
+            [path], batch_size=16, num_workers=int(workers), overlap_fraction=0.5, progress_bar=False
         )
     print(time.perf_counter() - start)
+    assert len(scores) > 500 and scores.notna().all(axis=None)
 
 
 if __name__ == "__main__":

@@ -1,33 +1,44 @@
 """Time stretch and pitch shift, with the amounts of Salamon and Bello (2017)."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 
 from earmark.audio.decode import Sound
-from earmark.audio.fourier import inverse_stft, stft
+from earmark.audio.fourier import frame_blocks, inverse_stft, spectra_of
 
 VOCODER_SECONDS = 0.064
 
 
+def _vocoded(frames: np.ndarray, speed: float) -> Iterator[np.ndarray]:
+    """Spectra at the new speed, a block at a time. Phases are unit complex numbers, which need no trigonometry."""
+    positions, reached = np.arange(0, len(frames), speed), None
+    for block in frame_blocks(len(positions), frames.shape[1]):
+        rows, between = positions[block].astype(int), (positions[block] % 1).astype(np.float32)[:, None]
+        phase = spectra_of(frames[rows[0] : rows[-1] + 2])
+        rows -= rows[0]
+        if len(phase) == rows[-1] + 1:  # silence follows the end
+            phase = np.pad(phase, ((0, 1), (0, 0)))
+        magnitude = np.abs(phase)
+        silent = magnitude < 1e-30
+        phase *= 1 / (magnitude + silent)
+        phase[silent] = 1
+        turns = phase[1:] * phase[:-1].conj()
+        spectra = np.empty((len(rows) + 1, phase.shape[1]), dtype=np.complex64)
+        spectra[0] = phase[0] if reached is None else reached
+        for earlier, later, row in zip(spectra, spectra[1:], rows.tolist(), strict=False):  # faster than cumprod
+            np.multiply(earlier, turns[row], out=later)
+        reached = spectra[-1]
+        yield spectra[:-1] * (magnitude[rows] + between * (magnitude[1:] - magnitude[:-1])[rows])
+
+
 def stretched(samples: np.ndarray, speed: float, fft: int) -> np.ndarray:
-    """librosa's phase vocoder. Phases are kept as unit complex numbers, so adding them needs no trigonometry."""
-    spectra = np.pad(stft(samples, fft, fft // 4), ((0, 1), (0, 0)))
-    magnitude = np.abs(spectra)
-    silent = magnitude < 1e-30
-    phase = np.multiply(spectra, 1 / (magnitude + silent), out=spectra)
-    phase[silent] = 1
-    positions = np.arange(0, len(spectra) - 1, speed)
-    frames, between = positions.astype(int), (positions % 1).astype(np.float32)[:, None]
-    turns = np.conjugate(phase[:-1])
-    turns *= phase[1:]
-    result = np.empty((len(frames), spectra.shape[1]), dtype=np.complex64)
-    result[0] = phase[0]
-    for earlier, row, frame in zip(result, result[1:], frames.tolist(), strict=False):  # faster than cumprod
-        np.multiply(earlier, turns[frame], out=row)
-    result *= magnitude[frames] + between * np.diff(magnitude, axis=0)[frames]
-    return inverse_stft(result, fft // 4, round(len(samples) / speed))
+    """librosa's phase vocoder."""
+    frames = sliding_window_view(np.pad(samples, fft // 2), fft)[:: fft // 4]
+    return inverse_stft(_vocoded(frames, speed), fft, fft // 4, round(len(samples) / speed))
 
 
 class Effect(NamedTuple):

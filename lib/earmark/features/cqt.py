@@ -59,6 +59,7 @@ def cqt_magnitude(samples: np.ndarray, feature: Feature) -> np.ndarray:
             samples, halved = resample(Sound(samples, 2), 1).samples, halvings
         frames = sliding_window_view(np.pad(samples, len(kernels) // 2), len(kernels))
         frames = frames[:: feature.hop >> halvings][:count]
-        response = np.concatenate([np.ascontiguousarray(frames[block]) @ kernels for block in frame_blocks(frames)])
+        blocks = frame_blocks(*frames.shape)
+        response = np.concatenate([np.ascontiguousarray(frames[block]) @ kernels for block in blocks])
         responses.append(np.abs(response.view(np.complex64)))
     return np.hstack(responses[::-1])
