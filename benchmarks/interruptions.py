@@ -20,7 +20,7 @@ from common import earmark, print_table
 from earmark.data.demo import generate_competition
 
 EPOCHS = 40
-FLAGS = ["--recipe=demo-avg", "--fold=1", f"--set=epochs={EPOCHS}", "--set=swa_share=0.4", "--set=noisy_every=3"]
+FLAGS = ["--recipe=demo-avg", "--fold=1", f"--set=epochs={EPOCHS}", "--set=swa_share=0.8", "--set=noisy_every=3"]
 
 
 def alive(process: psutil.Process) -> bool:
@@ -90,7 +90,7 @@ def main() -> None:
         killed, whole = (pd.read_csv(work / name / "oof.csv", index_col=0) for name in ("killed", "whole"))
         resumed = [line.split()[-1] for line in (job / "log.txt").read_text().splitlines() if "going on" in line]
         results = {
-            "Went on at epochs (every third is noisy; SWA spans 25 to 40)": ", ".join(str(int(n) + 1) for n in resumed),
+            "Went on at epochs (every third is noisy; SWA spans 9 to 40)": ", ".join(str(int(n) + 1) for n in resumed),
             "Checkpoints caught half written": torn,
             "Largest difference in `oof.csv`": (killed - whole).abs().max(axis=None),
             "Processes left behind": left,

@@ -35,13 +35,11 @@ def test_a_streamlined_network_is_the_same_function(name):
     torch.manual_seed(0)
     network, windows = NETWORKS[name](9, 84).eval(), torch.randn(2, 1, 84, 101)
     for norm in (layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)):
-        norm.momentum = 1
-        norm.weight.normal_()  # a negative scale must not pass through a maximum
-        norm.bias.normal_()
-        norm.train()
-    network(windows)
-    expected = network.eval()(windows)
-    assert (streamlined(network)(windows) - expected).abs().max() < 2e-4 * expected.std()
+        for values in (norm.weight, norm.bias, norm.running_mean):  # a negative scale must not pass through a maximum
+            values.normal_()
+        norm.running_var.uniform_(0.5, 2)
+    expected = network(windows)
+    assert (streamlined(network)(windows) - expected).abs().max() < 1e-3 * (expected[0] - expected[1]).abs().max()
 
 
 @given(st.integers(1, 9000), st.sampled_from(["mel-avg", "agafonov-cnn1", "scratch"]))
