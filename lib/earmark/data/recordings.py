@@ -61,9 +61,10 @@ def _without_labels_table(folder: DataFolder) -> Recordings:
         annotated[name], origins[name] = own, source
     tags = {event.tag for own in annotated.values() for event in own.events}
     folders = {name.partition("/")[0] for name in audio if "/" in name}
-    if not tags or (len(folders) > 1 and tags <= folders and (table or 2 * len(annotated) <= len(audio))):
+    may_be_tag_folders, mostly_bare = len(folders) > 1, 2 * len(annotated) <= len(audio)
+    if not tags or (may_be_tag_folders and tags <= folders and (table or mostly_bare)):
         return {}  # a folder per tag, some of whose clips were scanned
-    if len(folders) > 1 and 2 * len(annotated) <= len(audio) and not table:
+    if may_be_tag_folders and mostly_bare and not table:
         raise EarmarkError(
             f"only {len(annotated)} of the {len(audio)} recordings in {folder.root} have annotations, so its folders "
             f"may be the tags; move away the other recordings, or the annotations: {some(origins.values(), 1)}"
@@ -76,8 +77,9 @@ def _rounded(events: Iterable[Event]) -> set[tuple[float, float, str]]:
 
 
 def _from_table(table: Source | None, index: NameIndex) -> list[tuple[Source, str, Annotated]]:
-    recordings = read_event_table(table) if table and has_times(table) else None
-    return [(table, index.find(name) or name, own) for name, own in (recordings or {}).items() if table]
+    if not (table and has_times(table)):
+        return []
+    return [(table, index.find(name) or name, own) for name, own in (read_event_table(table) or {}).items()]
 
 
 def _from_label_files(

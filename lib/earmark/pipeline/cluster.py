@@ -139,7 +139,7 @@ class Cluster(Here):
         from distributed import KilledWorker
 
         if not step.log:  # only training is worth sending
-            return run_step(step, None, Cache().home, self.stopping.is_set)
+            return super().run(step)
         try:
             reason = self._submit(_run, step, Cache().home, self.slots).result()
         except (KilledWorker, CancelledError):

@@ -15,8 +15,8 @@ from earmark.features.dataset import prepare
 from earmark.messages import say
 from earmark.pipeline import demo
 from earmark.pipeline.results import load_ensemble, load_metrics, save_ensemble
-from earmark.pipeline.run import RECORD, Run, refuse_other_run
-from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
+from earmark.pipeline.run import RECORD, Run, refuse_other_run, usual_recipe
+from earmark.recipes.catalog import Catalog, parse_settings
 from earmark.recipes.settings import Feature
 
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
@@ -68,7 +68,7 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     existing = Run(folder) if (folder / RECORD).exists() else None
     if existing and not (data or recipe or given):
         return existing
-    unnamed = existing.plan.name if existing else DEFAULT_RECIPE if data else demo.RECIPE
+    unnamed = usual_recipe(folder) if existing or data else demo.RECIPE
     plan = Catalog(catalog).plan(str(recipe) or unnamed, **given)
     refuse_other_run(folder, plan)
     root = Path(str(data)) if data else existing.record.data if existing else demo.demo_data(folder)

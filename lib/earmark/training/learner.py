@@ -72,9 +72,9 @@ def make_learner(
         callbacks.append(Mixup(recipe.mixup, recipe.windows_per_clip))
     if recipe.swa:
         callbacks.append(WeightAveraging(epochs))
-    if training_dtype(device, network) != torch.float32:
+    if (dtype := training_dtype(device, network)) != torch.float32:
         callbacks.append(HalfPrecision(training_autocast(device, network)))
-    if training_dtype(device, network) == torch.float16:
+    if dtype == torch.float16:
         callbacks.append(LossScaling())
     if checkpoint:
         callbacks.append(Checkpoint(checkpoint))
