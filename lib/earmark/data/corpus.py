@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from earmark.audio.source import Source
+from earmark.data.events import Event
 from earmark.errors import EarmarkError
 
 NO_TAG_NAME = "_background"  # as a folder or an annotation
@@ -24,6 +25,7 @@ class Clip:
     fold: int | None = None  # a noisy clip never validates; with a fold, it sits that fold out
     digest: str = ""  # of the samples, once they have been decoded
     level: float | None = None  # of the loudest moment in dB, likewise
+    events: tuple[Event, ...] | None = None  # of an annotated stretch, in seconds from its start
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Corpus:
     layout: str
     clips: list[Clip]
     skipped: dict[str, str] = field(default_factory=dict)  # name: reason
+    notes: tuple[str, ...] = ()  # warnings about the labels or the split
 
     @property
     def tags(self) -> list[str]:

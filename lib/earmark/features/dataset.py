@@ -36,7 +36,7 @@ class Dataset:
         folds = Counter(tag for tag, _ in {(tag, clip.fold) for clip in self.corpus.curated for tag in clip.tags})
         if rare := [tag for tag in self.corpus.tags if folds[tag] < len(self.corpus.folds)]:
             notes.append(f"These tags cannot be scored in every fold, for want of curated clips: {some(rare)}")
-        return notes
+        return [*self.corpus.notes, *notes]
 
 
 def prepare(corpus: Corpus, features: Sequence[Feature] = ()) -> Dataset:

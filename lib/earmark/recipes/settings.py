@@ -188,6 +188,11 @@ class Plan(Frozen):
         return any(recipe.activation == "sigmoid" for recipe in self.recipes)
 
     @property
+    def hears_time(self) -> bool:
+        """Whether every member gives a score per frame, and so can train on whole annotated recordings."""
+        return False
+
+    @property
     def backbones(self) -> list[str]:
         """The pretrained weights that it starts from, if any."""
         return list(dict.fromkeys(recipe.backbone for recipe in self.recipes if recipe.backbone))

@@ -1,0 +1,70 @@
+"""The commands for a competition."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from earmark.cli.options import CatalogFile, Fast, Folds, Model, Settings
+from earmark.errors import EarmarkError
+
+app = typer.Typer()
+
+
+@app.command()
+def submit(
+    model: Model,
+    data: Annotated[Path, Argument(help="A competition's folder.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: submissions/, with a ledger row.")] = None,
+    fast: Fast = False,
+) -> None:
+    """Write a submission in the form of the competition's sample."""
+    from earmark.data.output import check_output
+    from earmark.data.testset import require_exam
+    from earmark.messages import say
+    from earmark.pipeline.listen import load_tagger
+
+    exam = require_exam(data)
+    if output:
+        check_output(output)
+    tagger = load_tagger(model, fast)
+    from earmark.kaggle.ledger import Entry
+    from earmark.tagging.submit import write_submission
+
+    entry = Entry(model, tagger.header, exam.top_three)
+    for note in write_submission(tagger, exam, output or entry.path):
+        say(note)
+    if not output:
+        entry.record()
+    print(f"Wrote {output or entry.path}")
+
+
+@app.command()
+def kernel(
+    output: Annotated[Path, Option("--output", "-o", help="Gets dataset/ and kernel/.")],
+    model: Annotated[Path | None, Argument(help="A run folder or its model.safetensors.")] = None,
+    recipe: Annotated[str | None, Option("--train", help="Make a kernel that trains this recipe instead.")] = None,
+    folds: Folds = None,
+    settings: Settings = None,
+    catalog: CatalogFile = None,
+    user: Annotated[str | None, Option(help="Your Kaggle name; default: from the kaggle command's set-up.")] = None,
+    competition: Annotated[str | None, Option(help="The competition's slug; default: 2018's or 2019's.")] = None,
+    gpu: Annotated[bool | None, Option("--gpu/--cpu", help="Default: the CPU where that fits the time limit.")] = None,
+    fast: Fast = False,
+    after: Annotated[str | None, Option(metavar="OWNER/SLUG", help="Go on from this training kernel's output.")] = None,
+) -> None:
+    """Write a Kaggle dataset and kernel that make a submission, or that train."""
+    from earmark.recipes.catalog import Catalog, parse_settings
+
+    if model and not (recipe or folds or settings or catalog or after):
+        from earmark.kaggle.bundle import submission_bundle
+
+        print(submission_bundle(model, output, user, competition, gpu, fast))
+    elif recipe and not (model or fast):
+        plan = Catalog(catalog).plan(recipe, **parse_settings(settings or []))
+        from earmark.kaggle.bundle import training_bundle
+
+        print(training_bundle(plan, folds or [], output, user, competition, gpu, after))
+    else:
+        raise EarmarkError("give either a run with any --fast, or --train RECIPE with any --fold, --set and --after")

@@ -1,0 +1,48 @@
+"""The commands that apply a model to audio."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from earmark.cli.options import Audio, Fast, Model
+
+app = typer.Typer()
+
+
+@app.command()
+def tag(
+    model: Model,
+    audio: Audio,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write every tag's score to this CSV file.")] = None,
+    top: Annotated[int, Option(min=1, help="How many tags to print for each clip.")] = 3,
+    heard: Annotated[Path | None, Option(help="Write the tags that were heard to this CSV file.")] = None,
+    fast: Fast = False,
+) -> None:
+    """Print each clip's top tags and which were heard, or write all scores."""
+    from earmark.pipeline.listen import tag_files
+
+    if not tag_files(model, audio, output, heard, top, fast):
+        raise typer.Exit(1)
+
+
+@app.command()
+def scan(
+    model: Model,
+    audio: Audio,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the events to this CSV file.")] = None,
+    raven: Annotated[Path | None, Option(help="A folder for a Raven selection table of each recording.")] = None,
+    audacity: Annotated[Path | None, Option(help="A folder for each recording's Audacity labels.")] = None,
+    timeline: Annotated[Path | None, Option(help="A folder for a picture of each recording.")] = None,
+    window: Annotated[float | None, Option(help="Seconds that are heard at a time. Default: the model's.")] = None,
+    overlap: Annotated[float, Option(help="The share of a window that the next one hears again.")] = 0.5,
+    threshold: Annotated[float | None, Option(help="For every tag. Default: the model's own for each.")] = None,
+    fast: Fast = False,
+) -> None:
+    """Find events in long recordings."""
+    from earmark.pipeline.listen import scan_files
+
+    options = {"window": window, "overlap": overlap, "threshold": threshold}
+    if not scan_files(model, audio, output, raven, audacity, timeline, fast, **options):
+        raise typer.Exit(1)

@@ -1,0 +1,15 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[Path, Argument(help="A competition, a folder per tag, or a folder with labels.csv.")]
+Model = Annotated[Path, Argument(help="A run folder or its model.safetensors.")]
+RunFolder = Annotated[Path, Option("--output", "-o", help="The run folder.")]
+CatalogFile = Annotated[Path | None, Option(help="A TOML file that adds to the catalog.")]
+Folds = Annotated[list[int] | None, Option("--fold", help="Train only this fold; repeatable.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
+Audio = Annotated[list[Path], Argument(help="Audio files or folders.")]
+Fast = Annotated[bool, Option("--fast", help="Nearly the same scores, sooner.")]

@@ -1,0 +1,55 @@
+"""The commands that make runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from earmark.cli.options import CatalogFile, Data, Folds, RunFolder, Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(output: RunFolder = Path("runs/demo")) -> None:
+    """Run the whole pipeline on a small generated competition."""
+    from earmark.pipeline.demo import run_demo
+    from earmark.pipeline.results import summary
+
+    print(summary(run_demo(output)))
+
+
+@app.command()
+def train(
+    data: Data,
+    output: RunFolder,
+    recipe: Annotated[str | None, Option(help="A recipe or an ensemble; see `earmark recipes`.")] = None,
+    folds: Folds = None,
+    settings: Settings = None,
+    catalog: CatalogFile = None,
+    jobs: Annotated[int | None, Option(min=1, help="Jobs side by side. Default: chosen from the hardware.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
+) -> None:
+    """Train, fuse, report and submit. The same command again goes on from where it stopped."""
+    from earmark.pipeline.results import summary
+    from earmark.pipeline.run import usual_recipe
+    from earmark.pipeline.train import train_plan
+    from earmark.recipes.catalog import Catalog, parse_settings
+
+    plan = Catalog(catalog).plan(recipe or usual_recipe(output), **parse_settings(settings or []))
+    print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler)))
+
+
+@app.command()
+def blend(
+    runs: Annotated[list[Path], Argument(help="Finished runs on the same clips and folds.")],
+    output: RunFolder,
+    fusion: Annotated[str, Option(help="mean, geometric or fitted.")] = "mean",
+    weights: Annotated[str | None, Option(help="One weight a run, such as 0.7,0.3.")] = None,
+) -> None:
+    """Fuse finished runs into a new run, without training again."""
+    from earmark.pipeline.blend import blend as blend_runs
+    from earmark.pipeline.results import summary
+
+    print(summary(blend_runs(runs, output, fusion, weights)))
