@@ -5,7 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Data = Annotated[Path, Argument(help="A competition, a folder per tag, or a folder with labels.csv.")]
+Data = Annotated[list[Path], Argument(help="Folders, each with a folder per tag, a label table or annotations.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=HEADING", help="Name a label table's column, as in labels=Species; repeatable."),
+]
+Tables = Annotated[list[Path] | None, Option("--table", help="Read labels from this file only; repeatable.")]
 Model = Annotated[Path, Argument(help="A run folder or its model.safetensors.")]
 RunFolder = Annotated[Path, Option("--output", "-o", help="The run folder.")]
 CatalogFile = Annotated[Path | None, Option(help="A TOML file that adds to the catalog.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from earmark.cli.options import CatalogFile, Data, Folds, RunFolder, Settings
+from earmark.cli.options import CatalogFile, Columns, Data, Folds, RunFolder, Settings, Tables
 
 app = typer.Typer()
 
@@ -30,15 +30,18 @@ def train(
     catalog: CatalogFile = None,
     jobs: Annotated[int | None, Option(min=1, help="Jobs side by side. Default: chosen from the hardware.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
+    columns: Columns = None,
+    tables: Tables = None,
 ) -> None:
     """Train, fuse, report and submit. The same command again goes on from where it stopped."""
+    from earmark.labels.choices import Choices
     from earmark.pipeline.results import summary
     from earmark.pipeline.run import usual_recipe
     from earmark.pipeline.train import train_plan
     from earmark.recipes.catalog import Catalog, parse_settings
 
     plan = Catalog(catalog).plan(recipe or usual_recipe(output), **parse_settings(settings or []))
-    print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler)))
+    print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler, choices=Choices.parse(columns, tables))))
 
 
 @app.command()

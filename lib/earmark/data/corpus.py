@@ -9,6 +9,7 @@ import numpy as np
 from earmark.audio.source import Source
 from earmark.data.events import Event
 from earmark.errors import EarmarkError
+from earmark.labels.choices import NO_CHOICES, Choices
 
 NO_TAG_NAME = "_background"  # as a folder or an annotation
 MISSING = "the file is missing"
@@ -35,6 +36,9 @@ class Corpus:
     clips: list[Clip]
     skipped: dict[str, str] = field(default_factory=dict)  # name: reason
     notes: tuple[str, ...] = ()  # warnings about the labels or the split
+    more_roots: tuple[Path, ...] = ()  # the folders after the first, where several train together
+    choices: Choices = NO_CHOICES
+    read_from: str = ""  # the files and columns that the labels came from
 
     @property
     def tags(self) -> list[str]:

@@ -3,29 +3,23 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from earmark.audio.source import Source
-from earmark.data.annotations import Annotated
 from earmark.data.corpus import Clip
 from earmark.data.events import Event
 from earmark.data.folds import FOLDS
-from earmark.messages import say, some
+from earmark.data.gaps import Recording, Span, busy_spans, span_at, split_note, with_context
 
-CONTEXT_SECONDS = 0.25  # kept on both sides of an event, as far as the event is itself that long
 LONGEST_SECONDS = 10
 BACKGROUND_SECONDS = 3
 LEAST_BACKGROUNDS = 8  # from each recording that has room; else as many as it has events
 
-Span = tuple[float, float]
-
 
 def _event_spans(event: Event, length: float) -> Iterator[Span]:
-    context = min(CONTEXT_SECONDS, event.end - event.start) or 2 * CONTEXT_SECONDS  # a point label has no length
-    start, end = max(0, event.start - context), min(event.end + context, max(length, event.start + context))
+    start, end = with_context(event, length)
     edges = np.linspace(start, end, 1 + math.ceil((end - start) / LONGEST_SECONDS)).round(3).tolist()
     return itertools.pairwise(edges)
 
@@ -52,37 +46,51 @@ def _tagged_spans(events: Sequence[Event], length: float) -> dict[Span, set[str]
     return spans | {span: set() for span in _background_spans(list(spans), length)}
 
 
-def excerpts(recordings: Mapping[str, tuple[Source, float, Annotated]]) -> list[Clip]:
-    """Each recording is given with its length in seconds. Its clips form one group, and so share a fold."""
-    clips = [
+def excerpts(recordings: Sequence[Recording], other_clips: Sequence[Clip] = ()) -> tuple[list[Clip], list[str]]:
+    """The clips, and warnings about the split. A recording's clips form one group, and so share a fold."""
+    cut = [(recording, _excerpts_of(recording)) for recording in recordings]
+    sole = _sole_groups([*other_clips, *(clip for _, clips in cut for clip in clips)])
+    result, split = [], []
+    for recording, clips in cut:
+        if recording.name in sole and recording.fold is None and not recording.group:
+            clips = _quartered(recording, clips)
+            split += [recording.name] if clips[0].group != clips[-1].group else []
+        result += clips
+    return result, split_note(split)
+
+
+def _excerpts_of(recording: Recording) -> list[Clip]:
+    return [
         Clip(
-            f"{name}@{start:.3f}-{end:.3f}",
+            f"{recording.name}@{start:.3f}-{end:.3f}",
             tuple(sorted(tags)),
-            replace(source, span=(start, end)),
-            annotated.noisy,
-            group=annotated.group or name,
-            fold=annotated.fold,
+            replace(recording.source, span=(start, end)),
+            recording.noisy,
+            group=recording.group or recording.name,
+            fold=recording.fold,
         )
-        for name, (source, length, annotated) in recordings.items()
-        for (start, end), tags in sorted(_tagged_spans(annotated.events, length).items())
+        for (start, end), tags in sorted(_tagged_spans(recording.events, recording.seconds).items())
     ]
-    given = {annotated.group for _, _, annotated in recordings.values()}
-    return clips if any(clip.fold is not None for clip in clips) else _quartered(clips, given)
 
 
-def _quartered(clips: list[Clip], given_groups: set[str | None]) -> list[Clip]:
-    """A tag that only one recording has could never be both learnt and validated, so that recording is split."""
+def _sole_groups(clips: Sequence[Clip]) -> set[str]:
+    """A tag that only one recording has could never be both learnt and validated, unless that recording is split."""
     homes = defaultdict(list)
     for clip in clips:
         for tag in clip.tags:
-            homes[tag].append(clip.group)
-    groups = {group for own in homes.values() for group in own}
-    sole = {own[0] for own in homes.values() if len(set(own)) == 1 and (len(own) >= FOLDS or len(groups) == 1)}
-    quarters: dict[Clip, str] = {}
-    for group in (sole := sole - given_groups):
-        own = [clip for clip in clips if clip.group == group]
-        quarters |= {clip: f"{group}, part {1 + FOLDS * place // len(own)}" for place, clip in enumerate(own)}
-    if sole:
-        named = some(sorted(map(str, sole)))
-        say(f"Split across folds, as a tag's only recording; expect lower scores on others: {named}")
-    return [replace(clip, group=quarters.get(clip, clip.group)) for clip in clips]
+            homes[tag].append(clip.group or clip.name)
+    only_one = len({group for groups in homes.values() for group in groups}) == 1
+    return {groups[0] for groups in homes.values() if len(set(groups)) == 1 and (len(groups) >= FOLDS or only_one)}
+
+
+def _quartered(recording: Recording, clips: Sequence[Clip]) -> list[Clip]:
+    """A group for each quarter of the clips. Those of one busy span go where its first goes."""
+    busy = busy_spans(recording.events, recording.seconds)
+    parts: dict[int, int] = {}
+    quartered = []
+    for place, clip in enumerate(clips):
+        middle, part = sum(clip.source.span or ()) / 2, 1 + FOLDS * place // len(clips)
+        if (index := span_at(busy, middle)) >= 0 and middle <= busy[index][1]:
+            part = parts.setdefault(index, part)
+        quartered.append(replace(clip, group=f"{recording.name}, part {part}"))
+    return quartered

@@ -1,6 +1,7 @@
 """The layouts that training data comes in, each read into a `Corpus`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from earmark.data.names import NameIndex
 from earmark.data.recordings import annotated_corpus
 from earmark.data.testset import SAMPLE, TEST_PLACES
 from earmark.errors import EarmarkError
+from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import counted, some
 from earmark.recipes.settings import Plan
 
@@ -53,11 +55,14 @@ FAULTY_2019_CLIPS = {
 SPLIT_FOLDER = r"(fsdkaggle\d+\.)?(audio_?)?(|train.*|test.*|val|valid.*|dev|eval.*|fold_?\d+)"
 
 
-def load_corpus(root: Path, plan: Plan | None = None) -> Corpus:
+def load_corpus(data: Path | Sequence[Path], plan: Plan | None = None, choices: Choices = NO_CHOICES) -> Corpus:
     """The labelled clips in a folder, or those of them that a plan can learn from."""
+    root, *more = [data] if isinstance(data, Path) else data
+    if more or choices:
+        raise EarmarkError("several folders, --column and --table are not read yet")
     folder = DataFolder(root)
     layout = next((name for name, sets in LAYOUTS.items() if folder.table(*sets[0].tables)), None)
-    corpus = annotated_corpus(folder) if layout in (None, "labels.csv") else None
+    corpus = annotated_corpus(folder, bool(plan and plan.hears_time)) if layout in (None, "labels.csv") else None
     corpus = corpus or (_from_tables(folder, layout) if layout else _from_tag_folders(folder))
     if layout == "2019 competition":
         faulty = {c.name: FAULTY_2019_CLIPS[c.name] for c in corpus.curated if c.name in FAULTY_2019_CLIPS}
@@ -70,7 +75,7 @@ def load_corpus(root: Path, plan: Plan | None = None) -> Corpus:
 
 
 def _classes(corpus: Corpus) -> int:
-    return len(corpus.tags) + any(not clip.tags for clip in corpus.clips)
+    return len(corpus.tags) + any(not clip.tags or clip.events is not None for clip in corpus.clips)
 
 
 def _from_tables(folder: DataFolder, layout: str) -> Corpus:

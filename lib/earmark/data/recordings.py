@@ -9,14 +9,16 @@ from earmark.data.corpus import MISSING, Corpus
 from earmark.data.events import Event
 from earmark.data.excerpts import excerpts
 from earmark.data.folder import DataFolder
+from earmark.data.gaps import Recording
 from earmark.data.names import NameIndex
+from earmark.data.stretches import stretches
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.messages import some
 
 Recordings = dict[str, Annotated]
 
 
-def annotated_corpus(folder: DataFolder) -> Corpus | None:
+def annotated_corpus(folder: DataFolder, timed: bool) -> Corpus | None:
     """From a table of events, or from Raven or Audacity files; None if the folder holds clips instead."""
     table = folder.table("labels.csv")
     if not (annotated := read_event_table(table) if table else _without_labels_table(folder)):
@@ -38,7 +40,9 @@ def annotated_corpus(folder: DataFolder) -> Corpus | None:
     if table and 2 * sum(_is_cut_out(own.events, length) for _, length, own in recordings.values()) > len(recordings):
         return None
     skipped = {name: "it has no annotations" for name in audio if name not in recordings} | skipped
-    return Corpus(folder.root, "annotations", excerpts(recordings), skipped)
+    listed = [Recording(name, s, n, a.events, a.fold, a.group, a.noisy) for name, (s, n, a) in recordings.items()]
+    clips, notes = (stretches if timed else excerpts)(listed)
+    return Corpus(folder.root, "annotations", clips, skipped, tuple(notes), read_from="annotations")
 
 
 def _is_cut_out(events: list[Event], length: float) -> bool:

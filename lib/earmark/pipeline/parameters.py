@@ -15,7 +15,7 @@ from earmark.features.dataset import prepare
 from earmark.messages import say
 from earmark.pipeline import demo
 from earmark.pipeline.results import load_ensemble, load_metrics, save_ensemble
-from earmark.pipeline.run import RECORD, Run, refuse_other_run, usual_recipe
+from earmark.pipeline.run import RECORD, Run, refuse_other_run, usual_choices, usual_recipe
 from earmark.recipes.catalog import Catalog, parse_settings
 from earmark.recipes.settings import Feature
 
@@ -42,14 +42,17 @@ def _folder(run: Any) -> Path:
     return Path(str(run) or ("../runs/demo" if Path.cwd().name == "notebooks" else "runs/demo"))
 
 
+def _data_folders(data: Any) -> list[Path]:
+    return [Path(str(folder)) for folder in (data if isinstance(data, list | tuple) else [data])]
+
+
 def open_corpus(data: Any, run: Any) -> Corpus:
     """The clips in `data`, else those of `run`, else the demo's."""
     if data != "":
-        return load_corpus(Path(str(data)))
+        return load_corpus(_data_folders(data))
     if run == "":
         return load_corpus(demo.demo_data(_folder("")))
-    opened = Run(_folder(run))
-    return load_corpus(opened.record.data, opened.plan)
+    return Run(_folder(run)).load_corpus()
 
 
 def chosen_features(features: Any, run: Any, catalog: Any) -> list[Feature]:
@@ -71,8 +74,8 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     unnamed = usual_recipe(folder) if existing or data else demo.RECIPE
     plan = Catalog(catalog).plan(str(recipe) or unnamed, **given)
     refuse_other_run(folder, plan)
-    root = Path(str(data)) if data else existing.record.data if existing else demo.demo_data(folder)
-    return Run.start(folder, plan, prepare(load_corpus(root, plan), plan.features))
+    roots = _data_folders(data) if data else existing.record.folders if existing else [demo.demo_data(folder)]
+    return Run.start(folder, plan, prepare(load_corpus(roots, plan, usual_choices(folder)), plan.features))
 
 
 def trained_run(run: Any) -> Run:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from filelock import FileLock
 from pydantic import Field
@@ -21,6 +21,7 @@ from earmark.data.output import write_rows
 from earmark.errors import EarmarkError, choose
 from earmark.features.dataset import Dataset, prepare
 from earmark.files import digest_of, write_whole
+from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import some
 from earmark.pipeline.job import Job
 from earmark.recipes.catalog import DEFAULT_RECIPE
@@ -65,6 +66,18 @@ class Record(Frozen):
     # Format 1 has none of the rest.
     asked: Plan | None = None  # the plan before it was fitted to the data, if that changed it
     packages: dict[str, str] = Field(default_factory=dict)
+    more_data: tuple[Path, ...] = ()  # the folders after the first, where several train together
+    choices: Choices = NO_CHOICES
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.data, *self.more_data]
+
+
+def _data_fields(corpus: Corpus) -> dict[str, Any]:
+    """What a record needs to load the corpus again."""
+    more_data = tuple(root.absolute() for root in corpus.more_roots)
+    return {"data": corpus.root.absolute(), "more_data": more_data, "choices": corpus.choices}
 
 
 def package_versions() -> dict[str, str]:
@@ -113,6 +126,11 @@ def usual_recipe(folder: Path) -> str:
     return Run(folder).plan.name if (folder / RECORD).exists() else DEFAULT_RECIPE
 
 
+def usual_choices(folder: Path) -> Choices:
+    """The columns and tables when none are named: those of the run in the folder."""
+    return Run(folder).record.choices if (folder / RECORD).exists() else NO_CHOICES
+
+
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -139,9 +157,9 @@ class Run:
             if (folder / RECORD).exists():
                 run = cls(folder)
                 run.check_data(corpus)
-                return cls.create(folder, run.record.model_copy(update={"data": corpus.root.absolute()}))
+                return cls.create(folder, run.record.model_copy(update=_data_fields(corpus)))
             record = Record(
-                data=corpus.root.absolute(),
+                **_data_fields(corpus),
                 layout=corpus.layout,
                 fingerprint=fingerprint(corpus),
                 plan=fitted,
@@ -175,16 +193,20 @@ class Run:
             "choose another folder"
         )
 
+    def load_corpus(self) -> Corpus:
+        """The run's data, read again from its folders as it was read the first time."""
+        return load_corpus(self.record.folders, self.plan, self.record.choices)
+
     def dataset(self, recipe: Recipe) -> Dataset:
         """The run's data, with the recipe's feature in the cache."""
-        dataset = prepare(load_corpus(self.record.data, self.plan), [recipe.feature])
+        dataset = prepare(self.load_corpus(), [recipe.feature])
         self.check_data(dataset.corpus)
         return dataset
 
     def corpus(self) -> Corpus | None:
         """The run's clips with their audio, if the data is still where it was."""
         with suppress(EarmarkError, OSError):
-            return load_corpus(self.record.data, self.plan)
+            return self.load_corpus()
         return None
 
     @cached_property

@@ -15,12 +15,13 @@ from earmark.data.testset import Exam, load_exam
 from earmark.errors import EarmarkError
 from earmark.features.cache import Variant
 from earmark.features.dataset import prepare
+from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
 from earmark.messages import counted, say
 from earmark.pipeline.cluster import Cluster
 from earmark.pipeline.drive import drive
 from earmark.pipeline.execute import Step
 from earmark.pipeline.places import Here
-from earmark.pipeline.run import Run, check_fold, refuse_other_run, usual_recipe
+from earmark.pipeline.run import Run, check_fold, refuse_other_run, usual_choices, usual_recipe
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Plan
 from earmark.scoring.submission import check_tags_fit
@@ -28,7 +29,7 @@ from earmark.training.split import copies_wanted, split_fold
 
 
 def train(
-    data: str | PathLike[str],
+    data: str | PathLike[str] | Sequence[str | PathLike[str]],
     run: str | PathLike[str],
     recipe: str | None = None,
     folds: Sequence[int] = (),
@@ -36,32 +37,42 @@ def train(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
+    columns: Columns = None,
+    tables: Tables = None,
     **settings: Any,
 ) -> Run:
-    """Train a recipe or an ensemble into a run folder, as `earmark train` does. The same call again goes on."""
+    """Train a recipe or an ensemble into a run folder, as `earmark train` does. The same call again goes on.
+
+    `data` is a folder or a list of them. `columns`, such as `{"labels": "Species"}`, and `tables` are `--column` and
+    `--table`.
+    """
     plan = Catalog(catalog).plan(recipe or usual_recipe(Path(run)), **settings)
-    return train_plan(Path(data), Path(run), plan, folds, jobs, scheduler)
+    roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
+    return train_plan(roots, Path(run), plan, folds, jobs, scheduler, choices=Choices.parse(columns, tables))
 
 
 def train_plan(
-    data: Path,
+    data: Path | Sequence[Path],
     folder: Path,
     plan: Plan,
     folds: Sequence[int] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     deadline: float | None = None,
+    choices: Choices = NO_CHOICES,
 ) -> Run:
     """`deadline` is a time on `time.monotonic`'s clock, at which the run stops with `OutOfTime`."""
     if jobs is not None and jobs < 1:
         raise EarmarkError(f"jobs must be at least 1, not {jobs}")
     refuse_other_run(folder, plan)
-    corpus, exam = load_corpus(data, plan), load_exam(data)
+    corpus = load_corpus(data, plan, choices or usual_choices(folder))
+    say(f"Labels from {corpus.read_from}")
+    exam = load_exam(corpus.root)
     for fold in folds:
         check_fold(fold, expected_folds(corpus))
     if exam:
         check_tags_fit(corpus.tags, exam)
-    place = Cluster(scheduler, jobs, data, folder) if scheduler else Here(jobs)
+    place = Cluster(scheduler, jobs, corpus.root, folder) if scheduler else Here(jobs)
     try:
         return _train(corpus, exam, folder, plan, folds, place, deadline)
     finally:

@@ -1,0 +1,1 @@
+"""One table of labels, and an importer for each format that fills it."""
