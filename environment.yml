@@ -19,6 +19,10 @@ dependencies:
   - pysoundfile>=0.13
   - soxr-python
   - av
+  - python-calamine
+  - openpyxl
+  - onnx
+  - onnxruntime
   - safetensors
   - pydantic>=2.7
   - typer

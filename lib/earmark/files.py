@@ -1,11 +1,29 @@
 """Files on disk: writing them whole, naming their content, finding those that ship with earmark."""
 
 import hashlib
+import os
 import shutil
+import time
 import uuid
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from earmark.errors import EarmarkError
+
+RENAME_PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 2)  # seconds
+
+
+def _rename(partial: Path, path: Path) -> None:
+    """Windows refuses while another process reads the target, as the progress bar and virus scanners briefly do."""
+    for pause in RENAME_PAUSES:
+        try:
+            partial.replace(path)
+        except PermissionError:
+            time.sleep(pause)
+        else:
+            return
+    partial.replace(path)
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -14,7 +32,7 @@ def write_whole(path: Path, content: bytes | str) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
-        partial.replace(path)
+        _rename(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -27,6 +45,11 @@ def digest_of(*parts: bytes | memoryview) -> str:
     for part in parts:
         digest.update(part)
     return digest.hexdigest()[:32]
+
+
+def cache_home() -> Path:
+    """`EARMARK_CACHE`, else the user's cache folder."""
+    return Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark")).absolute()
 
 
 def project_folder(name: str) -> Path:

@@ -1,5 +1,6 @@
 """The commands for a competition."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,8 @@ from typer import Argument, Option
 
 from earmark.cli.options import CatalogFile, Fast, Folds, Model, Settings
 from earmark.errors import EarmarkError
+
+SUBMISSION_FORM = r"(?i).*\blabel\b|.*\n.*\b\d\.\d"  # three tags a row, or scores
 
 app = typer.Typer()
 
@@ -20,20 +23,24 @@ def submit(
     fast: Fast = False,
 ) -> None:
     """Write a submission in the form of the competition's sample."""
-    from earmark.data.output import check_output
+    from earmark.data.destinations import check_outputs, replacing, require_writable
     from earmark.data.testset import require_exam
     from earmark.messages import say
     from earmark.pipeline.listen import load_tagger
 
     exam = require_exam(data)
-    if output:
-        check_output(output)
+    inputs = [model, *(source.path for source in [*exam.clips.values(), exam.truth] if source)]
+    check_outputs([output], inputs, forms={output: SUBMISSION_FORM})
+    if not output:
+        require_writable(Path("submissions/ledger.csv"))
     tagger = load_tagger(model, fast)
     from earmark.kaggle.ledger import Entry
     from earmark.tagging.submit import write_submission
 
     entry = Entry(model, tagger.header, exam.top_three)
-    for note in write_submission(tagger, exam, output or entry.path):
+    with replacing(output) if output else nullcontext():
+        notes = write_submission(tagger, exam, output or entry.path)
+    for note in notes:
         say(note)
     if not output:
         entry.record()

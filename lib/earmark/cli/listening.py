@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from earmark.cli.options import Audio, Fast, Model
 
@@ -46,3 +46,16 @@ def scan(
     options = {"window": window, "overlap": overlap, "threshold": threshold}
     if not scan_files(model, audio, output, raven, audacity, timeline, fast, **options):
         raise typer.Exit(1)
+
+
+@app.command()
+def confirm(
+    tables: Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Written by scan or tag --heard.")],
+) -> None:
+    """Say that you checked a model's tables and found nothing to correct, so that they count as your labels."""
+    from earmark.data.written import Origin, record
+    from earmark.messages import counted
+
+    for table in tables:
+        record(table, Origin.PERSON)
+    print(f"Confirmed {counted(len(tables), 'table')}")

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from earmark.data.output import write_rows
-from earmark.errors import EarmarkError
+from earmark.data.fingerprint import STAMP_COLUMN, fingerprint, rows_of
+from earmark.data.output import csv_text
 from earmark.files import write_whole
-from earmark.messages import some
 
+EVENT_COLUMNS = ("fname", "start", "end", "tag", "score")
 RAVEN_SUFFIX, AUDACITY_SUFFIX = ".Table.1.selections.txt", ".txt"
 RAVEN_COLUMNS = ("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)")
 
@@ -20,32 +20,60 @@ class Event(NamedTuple):
     end: float
     tag: str
     score: float = math.nan
+    low: float = math.nan  # Hz, where the band is known
+    high: float = math.nan
 
 
-def write_events(path: Path, recordings: Mapping[str, Sequence[Event]]) -> None:
-    write_rows(path, [("fname", *Event._fields), *((name, *e) for name, events in recordings.items() for e in events)])
+def event_rows(recordings: Iterable[tuple[str, Sequence[Event]]]) -> list[tuple[str, float, float, str, float]]:
+    """Rows under `EVENT_COLUMNS`, from each recording's name and events."""
+    return [(name, e.start, e.end, e.tag, e.score) for name, events in recordings for e in events]
+
+
+def events_text(recordings: Mapping[str, Sequence[Event]]) -> str:
+    return csv_text([EVENT_COLUMNS, *event_rows(recordings.items())])
 
 
 def _tab_separated(rows: Iterable[Iterable[object]]) -> str:
     return "".join("\t".join(re.sub(r"[\t\r\n]", " ", str(cell)) for cell in row) + "\n" for row in rows)
 
 
+def _box(event: Event, band: tuple[float, float]) -> tuple[float, float]:
+    high = band[1] if math.isnan(event.high) else min(event.high, band[1])
+    low = band[0] if math.isnan(event.low) else event.low
+    return float(math.floor(low if low < high else 0)), float(math.floor(high))  # Raven saves few decimals
+
+
+def raven_text(events: Sequence[Event], band: tuple[float, float], stamped: bool = False) -> str:
+    """`band`, in Hz, is for events that have none, and its top caps all. `stamped` marks a model's table as such."""
+    header = (*RAVEN_COLUMNS, "Annotation", "Score")
+    rows = [(n, "Spectrogram 1", 1, e.start, e.end, *_box(e, band), e.tag, e.score) for n, e in enumerate(events, 1)]
+    text = _tab_separated([header, *rows])
+    if not stamped:
+        return text
+    stamp = fingerprint(rows_of(text.encode()))
+    return _tab_separated([(*header, STAMP_COLUMN), *((*row, stamp) for row in rows)])
+
+
+def audacity_text(events: Sequence[Event]) -> str:
+    return _tab_separated((f"{event.start:.6f}", f"{event.end:.6f}", event.tag) for event in events)
+
+
+def write_events(path: Path, recordings: Mapping[str, Sequence[Event]]) -> None:
+    write_whole(path, events_text(recordings))
+
+
 def write_raven(path: Path, events: Sequence[Event], band: tuple[float, float]) -> None:
-    """`band` is what the model hears, in Hz: it does not say where in that band a sound lies."""
-    rows = [(n, "Spectrogram 1", 1, e.start, e.end, *band, e.tag, e.score) for n, e in enumerate(events, 1)]
-    write_whole(path, _tab_separated([(*RAVEN_COLUMNS, "Annotation", "Score"), *rows]))
+    write_whole(path, raven_text(events, band))
 
 
 def write_audacity(path: Path, events: Sequence[Event]) -> None:
-    write_whole(path, _tab_separated((f"{event.start:.6f}", f"{event.end:.6f}", event.tag) for event in events))
+    write_whole(path, audacity_text(events))
 
 
 def paths_beside(folder: Path, names: Iterable[str], suffix: str) -> dict[str, Path]:
-    """A file in `folder` for each recording. People correct these by hand, so none is ever replaced."""
+    """A file in `folder` for each recording."""
     inside = {name: [part for part in PurePosixPath(name).parts if part not in ("/", "..")] for name in names}
     paths = {name: folder.joinpath(*parts).with_suffix(suffix) for name, parts in inside.items()}
     if len(set(paths.values())) < len(paths):  # a.wav beside a.flac
         paths = {name: folder.joinpath(*parts[:-1], parts[-1] + suffix) for name, parts in inside.items()}
-    if folder.is_file() or (taken := [path for path in paths.values() if path.exists()]):
-        raise EarmarkError(f"{folder if folder.is_file() else some(taken, 2)} exists; choose another folder")
     return paths

@@ -12,7 +12,7 @@ from torch import nn
 from earmark.audio.decode import LONGEST_CLIP_SECONDS, Sound, from_array, pieces
 from earmark.audio.loudness import loudness
 from earmark.audio.source import Source
-from earmark.data.events import Event
+from earmark.data.events import EVENT_COLUMNS, Event, event_rows
 from earmark.data.names import name_audio
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.extract import Extractor
@@ -105,7 +105,7 @@ class Tagger:
         import pandas as pd
 
         found = self.scan_clips(_named(paths, rate), on_unreadable, **options)
-        return pd.DataFrame([(name, *e) for name, events in found for e in events], columns=["fname", *Event._fields])
+        return pd.DataFrame(event_rows(found), columns=list(EVENT_COLUMNS))
 
     def table(self, tagged: Mapping[str, Tagged]) -> "pd.DataFrame":
         import pandas as pd
