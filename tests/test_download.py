@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from earmark.data import download as downloads
-from earmark.data.download import Remote, download
+from earmark.data.download import download
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
 from helpers import needs, write_audio
@@ -26,6 +26,11 @@ def server(tmp_path, monkeypatch):
     root, asked = tmp_path / "server", []
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["User-Agent"].startswith("python-requests"):  # as Zenodo does
+                return self.send_error(403)
+            return super().do_GET()
+
         def log_message(self, *arguments):
             asked.append(self.path)
 
@@ -96,15 +101,42 @@ def test_a_server_error_is_one_line(server, tmp_path):
         download("fsdkaggle2018", tmp_path / "data")
 
 
-def test_esc50_gets_a_label_table_with_its_folds_and_groups(server, tmp_path, monkeypatch):
-    source = tmp_path / "source/ESC-50-master"
+@pytest.fixture
+def esc50(server, tmp_path, monkeypatch):
+    """A repository of two clips, whose table is the pinned one."""
+    source = tmp_path / f"source/ESC-50-{downloads.ESC50_COMMIT}"
     for name in ("1-7-A-0.wav", "2-8-A-1.wav"):
-        write_audio(source / "audio" / name, np.zeros(100))
+        write_audio(source / "audio" / name, np.zeros(5 * 8000), 8000)
     (source / "meta").mkdir()
     rows = "1-7-A-0.wav,1,0,dog,True,7,A\n2-8-A-1.wav,2,1,cow,False,8,A\n"
-    (source / "meta/esc50.csv").write_text(f"filename,fold,target,category,esc10,src_file,take\n{rows}")
-    shutil.make_archive(server.root / "esc", "zip", source.parent)
-    monkeypatch.setattr(downloads, "ESC50", Remote("esc.zip", downloads.ESC50.url, md5(server.root / "esc.zip"), 1000))
+    (table := source / "meta/esc50.csv").write_text(f"filename,fold,target,category,esc10,src_file,take\n{rows}")
+    monkeypatch.setattr(downloads, "ESC50_TABLE_SHA256", hashlib.sha256(table.read_bytes()).hexdigest())
+    monkeypatch.setattr(downloads, "ESC50", downloads.ESC50._replace(size=1000))
+    return source
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda source: (source / "meta/esc50.csv").write_text("filename\n"), "does not match its checksum"),
+        (lambda source: (source / "audio/2-8-A-1.wav").unlink(), "2-8-A-1.wav is missing"),
+        (lambda source: write_audio(source / "audio/2-8-A-1.wav", np.zeros(8000), 8000), "lasts 1.0 s"),
+        (None, "cannot be unpacked"),
+    ],
+)
+def test_an_esc50_with_other_contents_is_not_kept(server, esc50, tmp_path, damage, reason):
+    if damage:
+        damage(esc50)
+    shutil.make_archive(server.root / "esc", "zip", esc50.parent)
+    if not damage:
+        (server.root / "esc.zip").write_text("<html>Sign in to this network</html>")
+    with pytest.raises(EarmarkError, match=reason):
+        download("esc10", tmp_path / "data")
+    assert not list((tmp_path / "data").iterdir())
+
+
+def test_esc50_gets_a_label_table_with_its_folds_and_groups(server, esc50, tmp_path):
+    shutil.make_archive(server.root / "esc", "zip", esc50.parent)
     clips = load_corpus(download("ESC-50", tmp_path / "data")).clips
     assert [(clip.tags, clip.fold, clip.group) for clip in clips] == [(("dog",), 1, "7"), (("cow",), 2, "8")]
     ten = download("esc10", tmp_path / "ten") / "labels.csv"

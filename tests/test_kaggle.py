@@ -17,7 +17,7 @@ import requests
 import earmark
 from earmark.errors import EarmarkError
 from earmark.kaggle import inputs
-from earmark.kaggle.bundle import submission_bundle, training_bundle
+from earmark.kaggle.bundle import _kaggle_user, submission_bundle, training_bundle
 from earmark.recipes.catalog import Catalog
 from helpers import read_csv, run_command, run_earmark, train_in_process, write_tones
 
@@ -166,3 +166,14 @@ def test_the_kaggle_client_accepts_the_metadata(tmp_path, capsys, monkeypatch, t
     assert kernel.dataset_data_sources == [f"me/{dataset.slug}"] and len(kernel.new_title) <= 50
     assert kernel.competition_data_sources == ["freesound-audio-tagging-2019"]
     assert (kernel.enable_gpu, kernel.machine_shape or None) == ((True, "NvidiaTeslaT4") if training else (False, None))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the client looks in ~/.config only on Linux")
+def test_the_user_name_is_found_where_the_kaggle_client_keeps_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("KAGGLE_CONFIG_DIR", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for folder, user in {".config/kaggle": "newer", ".kaggle": "older"}.items():
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "kaggle.json").write_text(json.dumps({"username": user}))
+        assert _kaggle_user(None) == user

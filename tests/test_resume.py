@@ -19,7 +19,9 @@ from fastai.callback.core import Callback
 import earmark
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
+from earmark.features.cache import Variant
 from earmark.features.dataset import prepare
+from earmark.pipeline.cluster import Cluster
 from earmark.pipeline.places import share_of
 from earmark.recipes.catalog import Catalog
 from earmark.training.learner import make_learner
@@ -119,7 +121,8 @@ def test_a_run_survives_ctrl_c_a_kill_and_a_full_disk(data, undisturbed, tmp_pat
     process = started(*command)
     until(lambda: "epoch 8 of" in log_of(tmp_path))  # inside the SWA span
     stop(process, signal.SIGKILL)
-    assert started(*command).communicate() and "going on after epoch" in log_of(tmp_path)
+    said = (process := started(*command)).communicate()[1]
+    assert process.returncode == 0 and "going on after epoch" in log_of(tmp_path), said
     assert_same_scores(tmp_path, undisturbed)
 
 
@@ -170,6 +173,29 @@ def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(data, undist
         assert process.returncode == 0, said
     assert "going on after epoch" in log_of(run, 1) + log_of(run, 2)
     assert_same_scores(run, undisturbed)
+
+
+@pytest.mark.slow
+def test_a_starved_worker_is_named_and_a_run_whose_workers_expired_says_so_and_ends(
+    data, tmp_path, monkeypatch, capsys
+):
+    def limit_memory(limit, dask_worker):
+        dask_worker.memory_manager.memory_limit = limit
+
+    with cluster(tmp_path, workers=1) as (client, (worker,)):
+        client.run(limit_memory, 900_000_000)
+        with pytest.raises(EarmarkError, match="at 900 MB; start it with --memory-limit 0"):
+            Cluster(client.scheduler.address, None, data, tmp_path)
+        client.run(limit_memory, None)
+        place = Cluster(client.scheduler.address, None, data, tmp_path)
+        assert not client.run(lambda: "torch" in __import__("sys").modules).popitem()[1]
+        monkeypatch.setattr("earmark.pipeline.cluster.PATIENCE_SECONDS", 2)
+        place.capacity()
+        worker.kill()
+        with pytest.raises(EarmarkError, match="no worker is left"):
+            place.fill({load_corpus(data).clips[0].source: [Variant(Catalog().recipe("demo-avg").feature)]})
+        place.stop()
+    assert capsys.readouterr().err.count("Waiting up to") == 1
 
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "nonsense://"])

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -95,8 +96,17 @@ def _check_folder(folder: Path, job: str) -> None:
             raise EarmarkError(f"{foreign[0]} would be uploaded too; choose another folder")
 
 
+def _kaggle_settings() -> Path:
+    """The folder where the `kaggle` client looks."""
+    if chosen := os.environ.get("KAGGLE_CONFIG_DIR"):
+        return Path(chosen)
+    if (usual := Path.home() / ".kaggle").exists() or sys.platform != "linux":
+        return usual
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "kaggle"
+
+
 def _kaggle_user(given: str | None) -> str:
-    config = Path(os.environ.get("KAGGLE_CONFIG_DIR") or Path.home() / ".kaggle") / "kaggle.json"
+    config = _kaggle_settings() / "kaggle.json"
     user = given or os.environ.get("KAGGLE_USERNAME")
     if not user and config.is_file():
         try:

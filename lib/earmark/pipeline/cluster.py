@@ -1,6 +1,7 @@
 """A Dask cluster whose machines share a file system. Only paths and settings travel; the results are files."""
 
 import functools
+import time
 import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,15 +15,20 @@ from earmark import __version__
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError
 from earmark.features.cache import Cache, Variant
-from earmark.messages import counted, progress_bar, say
+from earmark.messages import counted, duration, progress_bar, say
 from earmark.parallel import cores
+from earmark.pipeline.cards import gpus
 from earmark.pipeline.execute import Step
-from earmark.pipeline.places import Here, cores_shared, gpus, run_step
+from earmark.pipeline.places import Here, cores_shared, run_step
 from earmark.recipes.settings import Plan
 
 CONNECT_SECONDS = 3
 CLIPS_PER_TASK = 32
-GONE = "its workers kept dying, or the scheduler is gone"
+LOOK_SECONDS = 0.2
+REMINDER_SECONDS = 600
+PATIENCE_SECONDS = 2 * 3600  # for a queue to start another worker, once all have left
+LEAST_WORKER_BYTES = 1 << 30
+GONE = "its workers kept dying (start them with --memory-limit 0), or the scheduler is gone"
 
 
 def _fill(home: Path, wanted: Mapping[Source, Sequence[Variant]]) -> int:
@@ -61,6 +67,8 @@ class Cluster(Here):
         self.address, self.data, self.folder = address, data.absolute(), run.absolute()
         self.workers: dict[str, tuple[Any, int]] = {}  # those that were checked: their cores and threads
         self.slots: Counter[Any] = Counter()
+        self.last_worker_seen: float | None = None
+        self.next_reminder = 0.0
         try:
             if not self.capacity():
                 say(f"Waiting for a worker to join {address}")
@@ -95,6 +103,11 @@ class Cluster(Here):
         if unseen:
             folder = self.data if str(self.data) in unseen else Path(unseen[0]).parent
             raise EarmarkError(f"the worker {worker} cannot see {folder}; the machines must share it")
+        limits = self.client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit, workers=[worker])
+        if 0 < (limit := limits[worker] or 0) < LEAST_WORKER_BYTES:
+            raise EarmarkError(
+                f"Dask would kill the worker {worker} at {limit / 1e6:.0f} MB; start it with --memory-limit 0"
+            )
         if 0 < (count := len(self.client.run(gpus, workers=[worker])[worker])) < threads:
             raise EarmarkError(f"the worker {worker} has {counted(count, 'GPU')}; start it with --nthreads {count}")
         return self.client.run(cores_shared, workers=[worker])[worker]
@@ -114,24 +127,38 @@ class Cluster(Here):
         # The most that there have been, so that a job's threads do not change when a worker dies.
         self.slots |= Counter(shared for shared, threads in present.values() for _ in range(threads))
         total = sum(threads for _, threads in present.values())
+        self._watch_for_workers(bool(total))
         return min(total, self.jobs or total)
+
+    def _watch_for_workers(self, any_present: bool) -> None:
+        """A queue's workers expire, and dask-jobqueue does not replace them."""
+        now = time.monotonic()
+        if any_present:
+            self.last_worker_seen = self.next_reminder = now
+        elif self.last_worker_seen is not None:
+            if (left := self.last_worker_seen + PATIENCE_SECONDS - now) <= 0:
+                raise EarmarkError(f"no worker is left at {self.address}; start some, and run the same command again")
+            if now >= self.next_reminder:
+                self.next_reminder = now + REMINDER_SECONDS
+                say(f"No worker is left at {self.address}. Waiting up to {duration(left)} for one to join")
 
     def _submit(self, work: Any, *arguments: Any) -> Any:
         # Wrapped, or Dask would search the arguments for tasks of its own.
         return self.client.submit(functools.partial(work, *arguments), key=f"earmark-{uuid.uuid4().hex}")
 
     def fill(self, wanted: Mapping[Source, Sequence[Variant]]) -> None:
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
         items = [(replace(source, path=source.path.absolute()), variants) for source, variants in wanted.items()]
         parts = [dict(items[first : first + CLIPS_PER_TASK]) for first in range(0, len(items), CLIPS_PER_TASK)]
         with progress_bar(len(items), "features") as bar:
-            for task in as_completed(
-                [self._submit(_fill, Cache().home, part) for part in parts], loop=self.client.loop
-            ):
-                self.capacity()  # names a worker that joined late and cannot do the work
+            tasks = {self._submit(_fill, Cache().home, part) for part in parts}
+            while tasks:
+                self.capacity()  # names a worker that joined late and cannot do the work, and notices when all left
+                time.sleep(LOOK_SECONDS)
+                tasks -= (done := {task for task in tasks if task.done()})
                 try:
-                    bar.update(task.result())
+                    bar.update(sum(task.result() for task in done))
                 except (KilledWorker, CancelledError):
                     raise EarmarkError(f"building features failed: {GONE}") from None
 

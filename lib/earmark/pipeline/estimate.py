@@ -17,10 +17,11 @@ from earmark.features.extract import check_feature
 from earmark.features.windows import covering_starts
 from earmark.messages import counted, duration, say
 from earmark.networks import build_network
+from earmark.pipeline.cards import gpus, off_this_process
 from earmark.pipeline.job import Job
 from earmark.pipeline.progress import NOTEBOOK_SECONDS
 from earmark.recipes.settings import Plan, Recipe
-from earmark.tagging.hardware import best_device, device_name, exact_inference, reuse_freed_memory, training_autocast
+from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
 from earmark.tagging.scorer import Scorer, as_input, windows_per_step
 from earmark.training.adapt import epoch_size
 from earmark.training.split import examples_with_copies
@@ -56,11 +57,10 @@ class Stopwatch:
         key = (recipe.backbone or recipe.network, recipe.feature.bins, recipe.windows.frames)
         if key not in self._speeds:
             try:
-                self._speeds[key] = self._measure(recipe)
+                self._speeds[key] = off_this_process(self._measure, recipe)
             except (RuntimeError, AssertionError) as error:
                 reason = str(error).splitlines()[0]
                 raise EarmarkError(f"network {key[0]} fails on windows of {key[1]} x {key[2]}: {reason}") from None
-            torch.cuda.empty_cache()  # the notebooks' kernels need the memory
         return self._speeds[key]
 
     def _measure(self, recipe: Recipe) -> Speed:
@@ -119,10 +119,10 @@ class Estimate:
         say(f"{corpus.root} ({corpus.layout}): {sizes}")
         if not self.jobs:
             return
-        if best_device().type == "cuda":  # jobs on one CPU share it
-            seconds /= min(side_by_side, torch.cuda.device_count(), len(self.jobs))
+        if gpus():  # jobs on one CPU share it
+            seconds /= min(side_by_side, len(gpus()), len(self.jobs))
         seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 3)
-        cost = f"about {duration(seconds)} on this {device_name()}, once the features are cached"
+        cost = f"about {duration(seconds)} on this {'GPU' if gpus() else 'CPU'}, once the features are cached"
         say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, {cost}")
         if seconds > LONG_SECONDS:
             smaller = {key: min(most, *(getattr(r, key) for r in self.plan.recipes)) for key, most in QUICK.items()}

@@ -17,6 +17,7 @@ from earmark.errors import EarmarkError
 from earmark.features.cache import Cache, Variant
 from earmark.files import digest_of
 from earmark.parallel import cores
+from earmark.pipeline.cards import gpus
 from earmark.pipeline.execute import Step, execute
 from earmark.pipeline.job import log_line
 from earmark.pipeline.run import package_versions
@@ -25,14 +26,6 @@ from earmark.recipes.settings import Plan
 SMALL_BATCH_VALUES = 400_000
 BYTES_PER_JOB = 4 << 30  # twice what such a job takes
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
-
-
-def gpus() -> list[str]:
-    """The GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` names them."""
-    import torch
-
-    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (named.split(",") if named else [str(index) for index in range(count)])[:count]
 
 
 def share_of(slot: int, threads: int | None, devices: Sequence[str]) -> dict[str, str]:
@@ -114,6 +107,7 @@ class Here:
 
     def expect(self, plan: Plan, count: int) -> None:
         """Finished jobs count too, so that a run that goes on gives each job as many threads as before."""
+        gpus()  # asked now, while no job holds one
         self.jobs = min(self.jobs, count) if self.jobs else usual_jobs(plan, count)
 
     def capacity(self) -> int:

@@ -10,19 +10,47 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
+from earmark.errors import EarmarkError
 from earmark.messages import say
+
+CPU_VALUES_PER_STEP = 180_000  # what keeps a step's maps in the cache
+GPU_VALUES_PER_STEP = 6_000_000
+GPU_BYTES_PER_VALUE = 2048  # four maps of 128 filters in float32
+BUSY_SIGNS = ("out of memory", "busy or unavailable")
+
+
+def gpu_fault(index: int) -> str | None:
+    """Why a card cannot compute, or None. Old and busy cards count as available, and fail only when used."""
+    try:
+        torch.ones(1, device=torch.device("cuda", index)).add(1).item()
+    except RuntimeError as error:
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return None
 
 
 @functools.cache
 def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        try:
-            torch.ones(1, device="cuda").add(1).item()  # old cards report as available, then fail here
-        except RuntimeError:
-            say("This torch build cannot use the GPU, so the CPU does the work")
-        else:
-            return torch.device("cuda")
+    """The first GPU that works, else the CPU. A busy GPU is an error, since the CPU could take days instead."""
+    faults = []
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        if (fault := gpu_fault(index)) is None:
+            torch.cuda.set_device(index)
+            return torch.device("cuda", index)
+        faults.append(fault)
+    if busy := [fault for fault in faults if any(sign in fault for sign in BUSY_SIGNS)]:
+        raise EarmarkError(f"the GPU is busy ({busy[0]}); wait, or set CUDA_VISIBLE_DEVICES=-1 to use the CPU")
+    if faults:
+        say(f"This torch build cannot use the GPU ({faults[0]}), so the CPU does the work")
     return torch.device("cpu")
+
+
+def values_per_step(device: torch.device) -> int:
+    """How many input values a network should score at a time."""
+    if device.type == "cpu":
+        return CPU_VALUES_PER_STEP
+    free, _ = torch.cuda.mem_get_info(device)
+    reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return min(GPU_VALUES_PER_STEP, (free + reusable) // GPU_BYTES_PER_VALUE)
 
 
 def device_name() -> str:

@@ -10,13 +10,17 @@ from torch import Tensor, nn
 from earmark.features.windows import covering_starts, cut_windows, sparse_starts
 from earmark.networks.streamlined import streamlined
 from earmark.recipes.settings import Recipe, Windows
-from earmark.tagging.hardware import exact_inference, on_all_threads, reuse_freed_memory, training_dtype
-
-VALUES_PER_STEP = {"cpu": 180_000, "cuda": 6_000_000}  # on a CPU, what keeps a step's maps in the cache
+from earmark.tagging.hardware import (
+    exact_inference,
+    on_all_threads,
+    reuse_freed_memory,
+    training_dtype,
+    values_per_step,
+)
 
 
 def windows_per_step(bins: int, frames: int, device: torch.device) -> int:
-    return max(1, VALUES_PER_STEP[device.type] // (bins * frames))
+    return max(1, values_per_step(device) // (bins * frames))
 
 
 def as_input(windows: np.ndarray, device: torch.device) -> Tensor:
