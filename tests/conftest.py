@@ -12,6 +12,13 @@ from helpers import REPOSITORY, run_earmark, saved_backbone, train_in_process, w
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+QUICK_MODULES = ("decode", "features", "tables", "layouts", "annotations", "formats", "outputs", "tagging")
+
+
+def pytest_itemcollected(item):
+    if item.path.stem.removeprefix("test_") in QUICK_MODULES and not item.get_closest_marker("slow"):
+        item.add_marker("quick")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
