@@ -18,7 +18,7 @@ RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\t
 FILES = {
     "table": {"labels.csv": "fname,start,end,labels\na.wav,2,3.5,low\na.wav,8,9,high\n"},
     "typed": {"labels.csv": "File;Start;End;Tag\na;0:02;0:00:03,5;low\na;8,0;9E+00;high\n"},
-    "scan": {"events.csv": "fname,start,end,tag,score\na.wav,2.0,3.5,low,0.9\na.wav,8.0,9.0,high,0.8\n"},
+    "scan": {"events.csv": "fname,start,end,tag,score\na.wav,2.0,3.5,low,0.9\na.wav,8,9,high,\n"},
     "audacity": {"a.txt": "2.000000\t3.500000\tlow\n\\\t100.0\t900.0\n8,000000\t9,000000\thigh\n"},
     "raven": {
         "tables/a.Table.1.selections.txt": RAVEN
@@ -64,7 +64,7 @@ def test_every_kind_of_annotation_gives_the_same_clips(tmp_path, kind):
         ({"labels.csv": "fname,start,end,labels\nb.wav,1,2,low\n"}, "missing or unreadable: b.wav"),
         ({"events.csv": "fname,start,end,tag\na.wav,5,6,low\n", "a.txt": "2\t3\tlow"}, "differ on a.wav"),
         ({"a.txt": "1\t2\t\n"}, "line 1: the selection has no label"),
-        ({"a.selections.txt": RAVEN.replace("Species", "Notes")}, "no column of tags"),
+        ({"a.selections.txt": RAVEN.replace("Species", "Notes") + "1\tS\t1\t2\t3\t0\t9\tfar"}, "no column of tags"),
     ],
 )
 def test_faulty_annotations_are_named(tmp_path, files, message):

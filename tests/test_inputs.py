@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 import earmark
 from earmark.audio.decode import decode
 from earmark.audio.source import Source
-from earmark.data.annotations import read_event_table, read_label_file
-from earmark.data.labels import read_labels
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.dataset import prepare
+from earmark.labels.reading import read_annotations
+from earmark.labels.truth import read_labels
 from earmark.pipeline.results import load_ensemble
 from earmark.recipes.catalog import Catalog
 from earmark.scoring import mistakes
@@ -165,11 +165,11 @@ TABLES = [
 
 
 @settings(max_examples=400)
-@given(mangled(TABLES), st.sampled_from([read_labels, read_event_table, read_label_file]))
+@given(mangled(TABLES), st.sampled_from([lambda path: read_labels(Source(path)), read_annotations]))
 def test_a_mangled_table_gives_rows_or_one_line(tmp_path_factory, content, read):
     path = tmp_path_factory.getbasetemp() / "mangled.csv"
     path.write_bytes(content)
     try:
-        read(Source(path))
+        read(path)
     except EarmarkError as error:
         assert str(path) in str(error) and len(str(error).splitlines()) == 1

@@ -140,5 +140,5 @@ def test_train_and_test_folders_are_not_taken_for_tags(tmp_path):
     for name in ("Train/dog/a.wav", "val/dog/a.wav", "test/b.wav"):
         write_audio(tmp_path / name, tone(440, 0.1))
     (tmp_path / "meta.csv").write_text("fname,labels\n")
-    with pytest.raises(EarmarkError, match=r"if meta\.csv holds the labels"):
+    with pytest.raises(EarmarkError, match=r"meta\.csv has a header and no rows; its folders of audio are Train"):
         load_corpus(tmp_path)

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from earmark.audio.source import Source
-from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
 from earmark.data.output import as_text, from_text, write_rows
 from earmark.errors import EarmarkError
+from earmark.labels.truth import read_labels
 
 CLEAN = 'fname,labels,fold\n007,"Möwe,None",1\nx/1e3.wav,Steller\'s Jay,2\nNA,NA,2\n'
 EXPECTED = {"007": (("Möwe", "None"), 1), "x/1e3.wav": (("Steller's Jay",), 2), "NA": (("NA",), 2)}
@@ -43,7 +43,7 @@ def test_tables_as_people_save_them(tmp_path, content):
     ("content", "message"),
     [
         ("", "no column of file names"),
-        ("a.wav,dog\n", "it starts with a.wav, dog"),
+        ("7,dog\n", "no column of file names"),
         ("fname,colour\na,red\n", "no column of tags.*fname, colour"),
         ("fname,label,category\na,1,dog\n", "several columns"),
         ("fname,labels\n", "no rows"),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from earmark.cli.options import CatalogFile, Data
+from earmark.cli.options import CatalogFile, Columns, Data, Tables
 
 app = typer.Typer()
 
@@ -24,10 +24,36 @@ def download(
 
 
 @app.command()
+def labels(
+    data: Data,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write them to this CSV file.")] = None,
+    columns: Columns = None,
+    tables: Tables = None,
+) -> None:
+    """Show or write the labels that `train` would learn from."""
+    from earmark.data.destinations import check_outputs, write_output
+    from earmark.labels.choices import Choices
+    from earmark.labels.reading import read_data, summary
+    from earmark.labels.table import skipped_notes
+    from earmark.messages import say
+
+    check_outputs([output])
+    table = read_data(data, Choices.parse(columns, tables))
+    check_outputs([output], table.files)
+    print(summary(table))
+    for note in (*table.notes, *skipped_notes(table.skipped)):
+        say(note)
+    if output:
+        write_output(output, table.as_csv())
+
+
+@app.command()
 def features(
     data: Data,
     names: Annotated[list[str], Option("--feature", help="A feature from `earmark recipes`; repeatable.")],
     catalog: CatalogFile = None,
+    columns: Columns = None,
+    tables: Tables = None,
 ) -> None:
     """Fill the feature cache, on all cores."""
     from earmark.recipes.catalog import Catalog
@@ -35,9 +61,10 @@ def features(
     wanted = [Catalog(catalog).feature(name) for name in dict.fromkeys(names)]
     from earmark.data.layouts import load_corpus
     from earmark.features.dataset import prepare
+    from earmark.labels.choices import Choices
     from earmark.messages import say
 
-    dataset = prepare(load_corpus(data), wanted)
+    dataset = prepare(load_corpus(data, None, Choices.parse(columns, tables)), wanted)
     for note in dataset.notes():
         say(note)
     for feature in wanted:

@@ -11,9 +11,6 @@ from earmark.data.events import Event
 from earmark.errors import EarmarkError
 from earmark.labels.choices import NO_CHOICES, Choices
 
-NO_TAG_NAME = "_background"  # as a folder or an annotation
-MISSING = "the file is missing"
-
 
 @dataclass(frozen=True)
 class Clip:

@@ -7,6 +7,10 @@ from earmark.audio.source import Source, open_zip
 from earmark.data.names import is_audio, is_litter, walk
 from earmark.errors import EarmarkError
 
+SAMPLE = "sample_submission.csv"
+TRUTH_TABLES = ("test_post_competition.csv", "test_post_competition_scoring_clips.csv")
+TEST_PLACES = ("test", "audio_test", "FSDKaggle2019.audio_test", "FSDKaggle2018.audio_test")
+
 
 class DataFolder:
     def __init__(self, root: Path) -> None:

@@ -11,7 +11,6 @@ from earmark.audio.loudness import SILENT_DB
 from earmark.data.corpus import Clip, Corpus, multi_hot
 from earmark.errors import EarmarkError
 from earmark.files import digest_of
-from earmark.messages import counted, say, some
 
 FOLDS = 4
 
@@ -71,15 +70,26 @@ def stratify(clips: Sequence[Clip], count: int = FOLDS) -> np.ndarray:
 
 def assign_folds(clips: Sequence[Clip]) -> list[Clip]:
     """The table's own folds, else four stratified ones. Noisy clips get a fold only from a related curated clip."""
-    curated = [clip for clip in clips if not clip.noisy]
-    unassigned = [clip.name for clip in curated if clip.fold is None]
-    if 0 < len(unassigned) < len(curated):
-        raise EarmarkError(f"some clips have a fold and others none: {some(unassigned)}")
-    folds = [int(fold) or None for fold in stratify(clips)] if unassigned else _own_folds(clips)
+    given = sorted({clip.fold for clip in clips if not clip.noisy and clip.fold is not None})
+    folds = _own_folds(_completed(clips, given)) if given else [int(fold) or None for fold in stratify(clips)]
     assigned = [replace(clip, fold=fold) for clip, fold in zip(clips, folds, strict=True)]
     if len({clip.fold for clip in assigned if not clip.noisy}) < 2:
         raise EarmarkError("validation needs curated clips in at least two folds; add clips, groups or folds")
     return assigned
+
+
+def _completed(clips: Sequence[Clip], given: Sequence[int]) -> list[Clip]:
+    """Where only some of the data has folds, the rest joins its relatives, or is spread over those same folds."""
+    folds, rest = [clip.fold for clip in clips], []
+    for family in related(clips):
+        curated = [index for index in family if not clips[index].noisy]
+        home = min((fold for index in curated if (fold := folds[index]) is not None), default=None)
+        rest += family if curated and home is None else []
+        for index in curated:
+            folds[index] = home if folds[index] is None else folds[index]
+    for index, number in zip(rest, stratify([clips[index] for index in rest], len(given)), strict=True):
+        folds[index] = given[number - 1]
+    return [clip if clip.fold == fold else replace(clip, fold=fold) for clip, fold in zip(clips, folds, strict=True)]
 
 
 def _own_folds(clips: Sequence[Clip]) -> list[int | None]:
@@ -88,14 +98,9 @@ def _own_folds(clips: Sequence[Clip]) -> list[int | None]:
         home = folds[min(twins, key=lambda index: (clips[index].noisy, folds[index] is None, clips[index].name))]
         for index in twins:
             folds[index] = home
-    split = []
     for family in related(clips):
         homes = sorted({fold for index in family if not clips[index].noisy and (fold := folds[index]) is not None})
-        if len(homes) > 1:
-            split.append(clips[family[0]].group)
         for index in family:
             if homes and clips[index].noisy:
                 folds[index] = homes[0]
-    if split:
-        say(f"The table's own folds are kept, but they split {counted(len(split), 'group')}: {some(split)}")
     return folds

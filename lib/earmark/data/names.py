@@ -1,10 +1,11 @@
 """Finding audio files, naming them, and matching the names that tables give them."""
 
 import os
+import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError
@@ -17,7 +18,7 @@ AUDIO_SUFFIXES = frozenset(
 
 
 def is_audio(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in AUDIO_SUFFIXES
+    return posixpath.splitext(name)[1].lower() in AUDIO_SUFFIXES
 
 
 def is_litter(part: str) -> bool:
@@ -89,6 +90,8 @@ class NameIndex:
             if all(ours == theirs for ours, theirs in zip(folders[::-1], known_folders[::-1], strict=False))
             and (last == known_last or not (is_audio(last) and is_audio(known_last)))
         ]
+        if len(matches) > 1:  # north/a means north/a.wav, though a.wav would do
+            matches = [known for known in matches if _loosely(known)[:-1] == folders and folders] or matches
         if len(matches) > 1:
             raise EarmarkError(f"{name} could be any of {some(matches)}; give its folder and extension")
         return matches[0] if matches else None

@@ -4,14 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from earmark.audio.source import Source
-from earmark.data.folder import DataFolder
+from earmark.data.folder import SAMPLE, TEST_PLACES, TRUTH_TABLES, DataFolder
 from earmark.data.names import NameIndex
 from earmark.data.tables import plain_heading, read_table
 from earmark.errors import EarmarkError
-
-SAMPLE = "sample_submission.csv"
-TRUTH_TABLES = ("test_post_competition.csv", "test_post_competition_scoring_clips.csv")
-TEST_PLACES = ("test", "audio_test", "FSDKaggle2019.audio_test", "FSDKaggle2018.audio_test")
 
 
 @dataclass(frozen=True)

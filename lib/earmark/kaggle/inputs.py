@@ -10,9 +10,10 @@ import numpy as np
 import earmark
 from earmark.audio.decode import decode
 from earmark.data.corpus import Corpus
+from earmark.data.folder import SAMPLE
 from earmark.data.layouts import load_corpus
 from earmark.data.names import walk
-from earmark.data.testset import SAMPLE, require_exam
+from earmark.data.testset import require_exam
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.cache import Cache
 from earmark.files import require_space, write_whole

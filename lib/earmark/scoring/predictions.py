@@ -7,11 +7,11 @@ import pandas as pd
 
 from earmark.audio.source import Source
 from earmark.data.corpus import multi_hot
-from earmark.data.labels import read_labels
 from earmark.data.names import NameIndex
 from earmark.data.output import from_text
 from earmark.data.tables import plain_heading, read_table
 from earmark.errors import EarmarkError
+from earmark.labels.truth import read_labels
 from earmark.messages import counted, say, some
 from earmark.scoring.metrics import measure, one_tag_each
 

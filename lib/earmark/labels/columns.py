@@ -1,0 +1,181 @@
+"""Which of a table's columns hold the files, the times and the tags. Where that is unclear, it says what to pass."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from earmark.data.names import is_audio
+from earmark.data.sheets import Sheet
+from earmark.errors import EarmarkError
+from earmark.labels import headings as known
+from earmark.labels.choices import Choices
+from earmark.labels.headings import key, time_heading
+from earmark.labels.times import TIME
+from earmark.messages import some
+
+YES, NO = {"1", "1.0", "true", "yes", "y", "x", "pos"}, {"", "0", "0.0", "false", "no", "n", "neg"}
+DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{8}[T_ ]\d{4}"
+SAMPLED_ROWS = 50
+
+
+class Times(NamedTuple):
+    start: str
+    end: str | None = None
+    duration: str | None = None  # with neither, each event is an instant
+
+
+class Tags(NamedTuple):
+    headings: list[str]
+    one_hot: bool = False
+    fallback: str | None = None  # a machine's tags, for the rows that no person has labelled
+
+
+def flag(role: str, heading: str) -> str:
+    return f"--column {role}={heading}" if re.fullmatch(r"\w*", heading) else f'--column "{role}={heading}"'
+
+
+class Columns:
+    """One table's columns by role. `notes` gathers what was passed over and might have been meant."""
+
+    def __init__(self, sheet: Sheet, choices: Choices) -> None:
+        self.sheet, self.notes = sheet, list[str]()
+        self._by_key = {key(heading): heading for heading in reversed(sheet.header) if heading}
+        self.chosen = {
+            role: heading if heading in sheet.header or not heading else self._by_key[key(heading)]
+            for role, heading in choices.columns.items()
+            if not heading or key(heading) in self._by_key
+        }
+        self._free = [heading for heading in sheet.header if heading and heading not in self.chosen.values()]
+
+    def called(self, keys: Iterable[str]) -> list[str]:
+        """The headings with these keys, in their order, but for those that the user gave a role."""
+        return [heading for name in keys if (heading := self._by_key.get(name, "")) in self._free]
+
+    def optional(self, role: str) -> str | None:
+        return self.chosen.get(role, next(iter(self.called([key(role)])), None)) or None
+
+    def mostly(self, heading: str, test: Callable[[str], object]) -> bool:
+        index = self.sheet.header.index(heading)
+        cells = [row[index] for _, row in self.sheet.rows[:SAMPLED_ROWS] if row[index]]
+        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
+
+    def names(self, is_recording: Callable[[str], bool] | None = None) -> str | None:
+        """The column of files: by its heading, or by what it holds."""
+        if "fname" in self.chosen:
+            return self.chosen["fname"] or None
+        if named := self.called(known.FILE_NAMES):
+            return named[0]
+        likely = self.called(known.MAYBE_FILE_NAMES)
+        unknown = [heading for heading in self._free if not known.role_of(heading)]
+        for test in filter(None, (is_audio, is_recording)):
+            for headings in (likely, unknown):
+                if len(found := [heading for heading in headings if self.mostly(heading, test)]) > 1:
+                    raise self.sheet.fault(f"has several columns of files; choose one, as in {flag('fname', found[0])}")
+                if found:
+                    return found[0]
+        return None
+
+    def timed(self, role: str) -> str | None:
+        """The heading with this role in `TIME_ROLES`. Of several, all must say the same."""
+        if role in self.chosen:
+            return self.chosen[role] or None
+        found = [heading for heading in self._free if (time := time_heading(heading)) and time.role == role]
+        if found[1:]:
+            found = [heading for heading in found if not self._is_clock(heading)] or found[:1]
+        if found[1:] and len(set(map(self._rough_seconds, found))) > 1:
+            raise self.sheet.fault(f"has several columns for the {role}; choose one, as in {flag(role, found[0])}")
+        return found[0] if found else None
+
+    def _rough_seconds(self, heading: str) -> tuple[object, ...]:
+        cells, unit = self.sheet.cells(heading), known.unit_of(heading)
+        return tuple(round(float(cell) * unit, 2) if re.fullmatch(r"\d+\.?\d*", cell) else cell for cell in cells)
+
+    def _is_clock(self, heading: str) -> bool:
+        """Whether it tells when the recording was made, and not a time within it."""
+        dated = any("date" in name for name in self._by_key)
+        return self.mostly(heading, lambda cell: re.search(DATE, cell) or (dated and ":" in cell))
+
+    def times(self) -> Times | None:
+        """None for a table of whole clips. A heading that looks like a time is used, named in a note, or refused."""
+        if self.chosen.get("start") == "":
+            return None
+        start, end, offset = self.timed("start"), self.timed("end"), self.timed("offset")
+        if start and "end" not in self.chosen and "duration" not in self.chosen:
+            end = end or offset
+        duration = None if end or "end" in self.chosen else self.timed("duration")
+        if not start and (end or duration):
+            start = offset or (None if (time := self.timed("time")) and self._is_clock(time) else time)
+        if start and (end or duration or "end" in self.chosen):
+            for heading in filter(None, (start, end, duration)):
+                if known.counts_samples(heading):
+                    raise self.sheet.fault(f"counts samples or frames in {heading}; convert it to seconds")
+            return Times(start, end, duration)
+        self._account_for_times([start] if start in self.chosen.values() and start else [])
+        return None
+
+    def _account_for_times(self, chosen: list[str]) -> None:
+        timelike = [
+            heading for heading in self._free if known.looks_like_time(heading) and any(self.sheet.cells(heading))
+        ]
+        lengths = [heading for heading in timelike if re.search("duration|length|^dur|^len", key(heading))]
+        numeric = [heading for heading in timelike if self.mostly(heading, lambda cell: re.match(TIME, cell))]
+        if unclear := chosen or [
+            heading for heading in numeric if heading not in lengths and not self._is_clock(heading)
+        ]:
+            raise self.sheet.fault(
+                f"has times in {some(unclear)}, but no clear start and end; pass {flag('start', unclear[0])} "
+                f"--column end=HEADING (an empty HEADING for instants), or --column start= to take whole clips"
+            )
+        if timelike:
+            self.notes.append(f"{self.sheet.name} is read as whole clips: {some(timelike)} gives no time within them")
+
+    def tags(self, taken: Iterable[str | None], least_one_hot: int = 1) -> Tags | None:
+        """The columns of tags, if there are any. `taken` have another role."""
+        if "labels" in self.chosen:
+            return Tags([self.chosen["labels"]]) if self.chosen["labels"] else None
+        further = [heading for heading in self._free if re.fullmatch(known.FURTHER_TAGS, key(heading))]
+        named = self.called(known.TAGS)
+        filled = [heading for heading in named if any(self.sheet.cells(heading))]
+        marks = [heading for heading in self.unexplained(taken) if self._holds_marks(heading)]
+        # Among a column for each tag, one may well be called bird.
+        only_marks = len(marks) >= least_one_hot and all(heading in marks for heading in (*filled, *further))
+        if only_marks and (not filled or (marks[1:] and key(filled[0]) not in ("labels", *known.LABELS))):
+            return Tags(marks, one_hot=True)
+        if not filled:
+            return Tags(further or named[:1]) if further or named else None
+        best, *rivals = filled
+        fallback = next((heading for heading in rivals if key(heading) in known.MACHINE_TAGS), None)
+        self._weigh_rivals(best, [heading for heading in rivals if heading != fallback])
+        return Tags([best, *further], fallback=fallback)
+
+    def unexplained(self, taken: Iterable[str | None]) -> list[str]:
+        """The headings that might be tags, or hold them."""
+        rest = [heading for heading in self._free if heading not in set(taken) and not known.looks_like_time(heading)]
+        return [heading for heading in rest if not re.fullmatch(known.DESCRIPTIONS, key(heading))]
+
+    def _holds_marks(self, heading: str) -> bool:
+        cells = {cell.lower() for cell in set(self.sheet.cells(heading))}
+        return cells <= YES | NO and cells != {""}
+
+    def _weigh_rivals(self, best: str, rivals: list[str]) -> None:
+        """Stop if another column has as good a claim, or has tags where the best has none."""
+        ours = self.sheet.cells(best)
+        equals: tuple[str, ...] = ()
+        if key(best) in known.LABELS + known.CLASSES:
+            equals = known.CLASSES + (known.LABELS if key(best) in known.LABELS else known.SPECIES)
+        passed_over = []
+        for rival in rivals:
+            pairs = set(zip(ours, self.sheet.cells(rival), strict=True))
+            fills_blanks = key(best) != "labels" and any(theirs and not tag for tag, theirs in pairs)
+            if fills_blanks or (key(rival) in equals and any(tag != theirs for tag, theirs in pairs)):
+                either = f"{flag('labels', best)} or {flag('labels', rival)}"
+                raise self.sheet.fault(f"has several columns that could hold the tags; pass {either}")
+            if key(rival) in (*known.VAGUE_TAGS, "species") or len(pairs) > len(set(ours)):
+                passed_over.append(rival)
+        if passed_over:
+            self.notes.append(
+                f"Tags are from {best}, not {some(passed_over)}; {flag('labels', passed_over[0])} changes that"
+            )
+
+    def no_tags(self) -> EarmarkError:
+        return self.sheet.fault("has no column of tags; name it with --column labels=HEADING")
