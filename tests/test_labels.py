@@ -251,6 +251,7 @@ def test_a_folder_with_a_comma_is_two_tags_only_if_both_are_folders(tmp_path):
     [
         (event_table("file,start,end,Art"), "no column of tags.*--column labels=.*Art", {"labels": "art"}),
         (event_table("file,Anfang (s),Ende (s),label"), r"times in Anfang \(s\)", ["start=Anfang (s)", "end=Ende (s)"]),
+        (event_table("file,von,bis,label"), "may have times in von, bis", ["start=von", "end=bis"]),
         (event_table("file,start,Schluss,label"), "no clear start and end", ["end=Schluss"]),
         (
             event_table("file,start,end,class,species", first="a,2,3,bird,owl", second="b,10,11.5,mammal,fox"),
@@ -318,7 +319,7 @@ def test_unused_tables_are_named_and_a_readme_is_not(tmp_path):
 def test_a_run_and_scores_among_the_tags_folders_are_no_labels(tmp_path):
     run = {"runs/x/run.json": "{}", "runs/x/suspects.csv": "fname,labels\nnorth/a.wav,owl\nsouth/b.wav,fox"}
     table = read(tmp_path, SITES | run | {"scores.csv": "fname,north,south\nnorth/a.wav,0.9,0.1"})
-    assert table.tags == ["north", "south"] and "runs" not in notes(table).replace(str(tmp_path), "")
+    assert table.tags == ["north", "south"] and "runs/" not in notes(table) and str(tmp_path) not in notes(table)
 
 
 def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
@@ -350,6 +351,11 @@ def test_a_scans_output_is_not_truth_until_it_is_corrected(tmp_path):
     assert rows(read(tmp_path, {})) == {OWL}
     table = read(tmp_path, {"south/b.txt": "10\t11.5\tfox"})
     assert rows(table) == {OWL, FOX} and "b.Table.1.selections.txt (it is a model's output" in notes(table)
+
+
+def test_a_scan_that_found_nothing_has_no_events(tmp_path):
+    arrange(tmp_path, {"events.csv": "fname,start,end,time,tag,score\n"})
+    assert read_annotations(tmp_path / "events.csv").events() == {}
 
 
 TEXT = st.text("ab,;'\"=[] \u00e9-", min_size=1, max_size=6).map(str.strip).filter(bool)

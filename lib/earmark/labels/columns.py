@@ -1,5 +1,6 @@
 """Which of a table's columns hold the files, the times and the tags. Where that is unclear, it says what to pass."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -32,6 +33,13 @@ class Tags(NamedTuple):
 
 def flag(role: str, heading: str) -> str:
     return f"--column {role}={heading}" if re.fullmatch(r"\w*", heading) else f'--column "{role}={heading}"'
+
+
+def _in_order(start: str, end: str) -> bool:
+    def size(time: str) -> tuple[int, list[float]]:
+        return time.count(":"), [float(part) for part in time.replace(",", ".").split(":")]
+
+    return bool(re.fullmatch(TIME, end)) and size(start) < size(end)
 
 
 class Columns:
@@ -126,8 +134,23 @@ class Columns:
                 f"has times in {some(unclear)}, but no clear start and end; pass {flag('start', unclear[0])} "
                 f"--column end=HEADING (an empty HEADING for instants), or --column start= to take whole clips"
             )
+        if pair := self._unnamed_span():
+            raise self.sheet.fault(
+                f"may have times in {some(pair)}; pass {flag('start', pair[0])} {flag('end', pair[1])}, "
+                "or --column start= to take whole clips"
+            )
         if timelike:
             self.notes.append(f"{self.sheet.name} is read as whole clips: {some(timelike)} gives no time within them")
+
+    def _unnamed_span(self) -> tuple[str, str] | None:
+        """Two neighbouring columns in unknown words that read as a start and an end in every row."""
+        unknown = [name for name in self.unexplained([]) if not (known.role_of(name) or self._holds_marks(name))]
+        for pair in itertools.pairwise(self.sheet.header):
+            if all(heading in unknown and not re.search("freq|id$", key(heading)) for heading in pair):
+                spans = [span for span in zip(*map(self.sheet.cells, pair), strict=True) if any(span)]
+                if spans and all(re.fullmatch(TIME, start) and _in_order(start, end) for start, end in spans):
+                    return pair
+        return None
 
     def tags(self, taken: Iterable[str | None], least_one_hot: int = 1) -> Tags | None:
         """The columns of tags, if there are any. `taken` have another role."""

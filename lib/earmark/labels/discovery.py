@@ -1,5 +1,6 @@
 """Which of a folder's files hold its labels. Every table or label file that is not used is named."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -14,7 +15,7 @@ from earmark.errors import EarmarkError
 from earmark.labels.choices import Choices, file_and_sheet, plain_path
 from earmark.labels.competitions import LAYOUTS, competition_of, read_competition
 from earmark.labels.folders import are_splits, read_tag_folders
-from earmark.labels.formats import TABLE_SUFFIXES, TEXT_SUFFIXES, FileReader, Unread
+from earmark.labels.formats import NO_NAMESAKE, TABLE_SUFFIXES, TEXT_SUFFIXES, FileReader, Unread
 from earmark.labels.gathering import Gathering
 from earmark.labels.matching import Locator
 from earmark.labels.table import LabelFile, LabelTable
@@ -68,6 +69,8 @@ class Discovery:
         else:
             table = self._read_all()
         table.notes += self._unread_notes()
+        if (root := self.folder.root).is_absolute():  # notes go into the report, which gets passed on
+            table.notes = [note.replace(f"{root}{os.sep}", f"{root.name}/") for note in table.notes]
         return table
 
     def _chosen_tables(self) -> dict[str, tuple[Path, list[str]]]:
@@ -159,8 +162,10 @@ class Discovery:
         for result in reader.read():
             if isinstance(result, Unread):
                 self.unread.append(result)
+            elif not result.labels:
+                continue
             elif self.needs_audio and not result.labels[0].recording and not reader.namesake:
-                self.unread.append(Unread(result.name, "is named after no recording", may_hold_labels=True))
+                self.unread.append(Unread(result.name, NO_NAMESAKE, may_hold_labels=True))
             else:
                 found.append(result)
         return found

@@ -22,6 +22,7 @@ from earmark.messages import some
 
 TEXT_SUFFIXES = (".txt", ".lab")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *SPREADSHEET_SUFFIXES)
+NO_NAMESAKE = "is named after no recording; the labels of NAME.wav go in NAME.txt or NAME.csv"
 
 
 class Unread(NamedTuple):
@@ -92,7 +93,7 @@ class FileReader:
             if found := read_layer(page) or (text and read_audacity(text, name, under_title=True)):
                 return found
         elif self._is_layer(page):
-            return Unread(name, "is named after no recording", may_hold_labels=True)
+            return Unread(name, NO_NAMESAKE, may_hold_labels=True)
         try:
             sheet = other_table(page)
         except EarmarkError as error:
@@ -128,6 +129,8 @@ class FileReader:
             names = next(iter(columns.called((*MAYBE_FILE_NAMES[:-2], *vague))), None)
         if not names:
             return self._read_one_recording(columns)
+        if not sheet.rows and self.must_hold_labels and not self.locator.audio and columns.timed("start"):
+            return LabelFile(sheet.name, [], "", (*sheet.header,))  # a scan that found nothing
         if not sheet.rows:
             return Unread(sheet.name, "has a header and no rows")
         if self.locator.audio and not (self.must_hold_labels or self.namesake or self._names_audio(sheet.cells(names))):
