@@ -26,6 +26,7 @@ dependencies:
   - safetensors
   - pydantic>=2.7
   - typer
+  - tornado>=6.4
   - tqdm
   - joblib>=1.4
   - threadpoolctl

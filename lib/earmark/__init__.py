@@ -12,6 +12,7 @@ _HOMES = {
     "extract": "earmark.features.extract",
     "lwlrap": "earmark.scoring.metrics",
     "map3": "earmark.scoring.metrics",
+    "review": "earmark.reviewing.start",
     "train": "earmark.pipeline.train",
 }
 __all__ = list(_HOMES)

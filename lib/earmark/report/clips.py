@@ -12,6 +12,7 @@ from IPython.display import HTML
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from earmark.audio.audible import SLOWING, slowing_for
 from earmark.audio.decode import Sound, decode, resample
 from earmark.audio.silence import kept_samples, peak_of
 from earmark.data.corpus import Clip
@@ -24,7 +25,6 @@ from earmark.report.data import SILENCE_TITLES
 from earmark.report.style import BLUE, RED, literal, panels
 
 LISTEN_SECONDS, LISTEN_RATE = 8, 22050
-ULTRASONIC_RATE, SLOWING = 100_000, 10
 ENVELOPE_POINTS = 1200
 
 
@@ -79,7 +79,7 @@ def whole_band(rate: int) -> Feature:
 def player(sound: Sound) -> str:
     """A play button for the loudest seconds. Ultrasound plays slowed down, so that it can be heard."""
     samples, rate = sound
-    rate = rate // SLOWING if rate > ULTRASONIC_RATE else rate
+    rate //= slowing_for(rate)
     start = max(0, min(int(np.abs(samples).argmax()) - rate, len(samples) - LISTEN_SECONDS * rate))
     part = resample(Sound(samples[start : start + LISTEN_SECONDS * rate], rate), LISTEN_RATE).samples
     content = io.BytesIO()

@@ -1,0 +1,1 @@
+"""Checking events by eye and ear: the review page, and clips cut from recordings."""
