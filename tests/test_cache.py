@@ -5,10 +5,12 @@ import pytest
 
 import earmark
 from earmark.audio.source import Source
-from earmark.features import cache as cache_module
+from earmark.data.corpus import Clip, Corpus
 from earmark.features.cache import Cache, Variant
+from earmark.features.dataset import prepare
+from earmark.files import digest_of
 from earmark.recipes.catalog import Catalog
-from helpers import RATE, tone, write_audio
+from helpers import RATE, recording, tone, write_audio
 
 MEL, CQT = Variant(Catalog().feature("mel")), Variant(Catalog().feature("cqt_weighted"))
 
@@ -17,6 +19,13 @@ MEL, CQT = Variant(Catalog().feature("mel")), Variant(Catalog().feature("cqt_wei
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("EARMARK_CACHE", str(tmp_path / "cache"))
     return Cache()
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    sources, real = [], Source.open
+    monkeypatch.setattr(Source, "open", lambda source: sources.append(source) or real(source))
+    return sources
 
 
 def cached(cache, path, variant=MEL):
@@ -30,12 +39,10 @@ def test_entries_are_mapped_unpadded_float16(cache, tmp_path):
     np.testing.assert_array_equal(entry.T, earmark.extract(path, "mel").astype(np.float16))
 
 
-def test_a_clip_is_decoded_once_and_then_never(cache, tmp_path, monkeypatch):
-    decoded, real = [], cache_module.decode
-    monkeypatch.setattr(cache_module, "decode", lambda source, most: decoded.append(source) or real(source, most))
+def test_a_clip_is_decoded_once_and_then_never(cache, tmp_path, opened):
     source = Source(write_audio(tmp_path / "a.wav", np.pad(tone(440), RATE)))
     first, second = cache.fill({source: [MEL, CQT]}), Cache().fill({source: [CQT, MEL]})
-    assert decoded == [source] and first == second
+    assert opened == [source] and first == second
     summary = first[source]
     assert (summary.seconds, summary.peak, summary.kept["ends"].start) == pytest.approx((3, 0.5, 1), abs=0.002)
 
@@ -69,3 +76,38 @@ def test_a_half_written_entry_is_made_again(cache, tmp_path, kept_bytes):
     (entry,) = cache.root.rglob("*.npy")
     entry.write_bytes(entry.read_bytes()[:kept_bytes])
     np.testing.assert_array_equal(cached(cache, path), whole)
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.mp3"])
+def test_spans_get_the_same_features_together_or_alone_and_their_file_opens_once(cache, tmp_path, opened, name):
+    path = write_audio(tmp_path / name, recording(12, (3, 4, "low"), (8, 9, "high")))
+    sources = [Source(path, span=(start / 4, start / 4 + 1.5)) for start in range(40, 0, -1)]
+    together = cache.fill({source: [MEL] for source in sources})
+    assert len(opened) == 1 and list(together) == sources
+    assert len({summary.digest for summary in together.values()}) == len(sources)
+    assert Cache(tmp_path / "other").fill({sources[7]: [MEL]}) == {sources[7]: together[sources[7]]}
+
+
+def test_a_summary_from_the_first_release_is_not_served(cache, tmp_path):
+    source = Source(write_audio(tmp_path / "a.wav", tone(440)))
+    summary = Cache(tmp_path / "other").fill({source: []})[source]
+    old = cache.home / f"v1/summaries/{digest_of(source.stamp().encode())}.json"
+    old.parent.mkdir(parents=True)
+    old.write_text(summary.model_copy(update={"seconds": 0.2}).model_dump_json())
+    assert cache.fill({source: []})[source].seconds == 1
+
+
+def test_damage_is_noted_from_a_warm_cache_and_a_clip_inside_it_is_left_out(cache, tmp_path, opened):
+    path = write_audio(tmp_path / "a.flac", recording(20))
+    content = bytearray(path.read_bytes())
+    size = len(content)
+    content[size * 42 // 100 : size * 58 // 100] = bytes(size * 58 // 100 - size * 42 // 100)
+    path.write_bytes(content)
+    clips = [Clip(f"a.flac@{at}", ("low",), Source(path, span=(at, at + 2))) for at in range(1, 18, 2)]
+    cold = prepare(Corpus(tmp_path, "annotations", clips, {}))
+    opened.clear()
+    warm = prepare(Corpus(tmp_path, "annotations", clips, {}))
+    assert not opened and warm.notes() == cold.notes()
+    # The frames of 4,096 samples that hold 8.4 to 11.6 s.
+    assert "Damaged audio: a.flac is damaged from 8.19 to 11.78 s (read as silence)" in warm.notes()
+    assert warm.corpus.skipped == {"a.flac@9": "most of it is damaged"}

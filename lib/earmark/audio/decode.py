@@ -1,24 +1,29 @@
 """A file to mono float32 samples, whole or block by block."""
 
-import io
+import functools
 import math
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import ArrayLike
 
+from earmark.audio.chunks import Chunk, check_rate, gathered
+from earmark.audio.gaps import Gap, describe_gaps
+from earmark.audio.reader import Reader
 from earmark.audio.source import Source
+from earmark.audio.store import cache_root, note_file
 from earmark.errors import UnreadableAudio
+from earmark.files import write_whole
+from earmark.messages import say
 
 BLOCK_SAMPLES = 1 << 21  # over all channels
-RATES = range(1_000, 1_000_001)  # a damaged header's 1 Hz would be resampled to gigabytes
 MOST_CHANNELS = 256
 LONGEST_CLIP_SECONDS = 1200  # what is held in memory at once
+REMEMBERED_FROM_BYTES = 1 << 22  # finding a compressed file's length reads all of it
 
 
 class Sound(NamedTuple):
@@ -32,16 +37,22 @@ class Sound(NamedTuple):
 
 def decode(source: Source, longest: float = math.inf) -> Sound:
     """The file's samples at their own rate. Raises `UnreadableAudio` with the reason."""
-    parts, seconds = [], 0.0
-    for block in blocks(source):
-        parts.append(block)
-        if (seconds := seconds + block.seconds) > longest + 1:
-            raise UnreadableAudio(f"it is over {longest / 60:.0f} minutes long; annotate it, or cut it into clips")
-    return joined(parts)
+    return joined(blocks(source), longest)
 
 
-def joined(parts: list[Sound]) -> Sound:
-    return Sound(np.concatenate([part.samples for part in parts]), parts[0].rate)
+def joined(parts: Iterable[Sound], longest: float = math.inf) -> Sound:
+    """The parts end to end. Raises `UnreadableAudio` as soon as they pass `longest` seconds."""
+    held, seconds = [], 0.0
+    for part in parts:
+        held.append(part)
+        check_length(seconds := seconds + part.seconds, longest)
+    return Sound(np.concatenate([part.samples for part in held]), held[0].rate)
+
+
+def check_length(seconds: float, longest: float) -> None:
+    """Raises `UnreadableAudio` for a clip that is too long to hold."""
+    if seconds > longest + 1:
+        raise UnreadableAudio(f"it is over {longest / 60:.0f} minutes long; annotate it, or cut it into clips")
 
 
 def pieces(audio: Source | Sound, seconds: float) -> Iterator[Sound]:
@@ -56,40 +67,76 @@ def pieces(audio: Source | Sound, seconds: float) -> Iterator[Sound]:
 
 
 def blocks(audio: Source | Sound) -> Iterator[Sound]:
-    """The samples in order, some seconds at a time. Raises `UnreadableAudio` if there are none."""
+    """The samples in order and at one rate, some seconds at a time. Raises `UnreadableAudio` if there are none.
+
+    A damaged stretch is given as silence, and named on standard error.
+    """
     if isinstance(audio, Sound):
         starts = range(0, len(audio.samples), BLOCK_SAMPLES)
         yield from (Sound(audio.samples[start : start + BLOCK_SAMPLES], audio.rate) for start in starts)
         return
-    start, stop = audio.span or (0, None)
-    count = 0
+    gaps: list[Gap] = []
+    with opened(audio) as reader:
+        yield from mono_blocks(chunks_of(reader, audio.span, gaps), audio.span)
+    if gaps:
+        _say_once(f"earmark: {describe_gaps(audio, gaps)}", audio.stamp())
+
+
+@functools.lru_cache(maxsize=256)
+def _say_once(message: str, stamp: str) -> None:
+    say(message)
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[Reader]:
+    """A reader of the source's whole file. The system's errors become `UnreadableAudio`."""
     try:
-        with audio.open() as file:
-            for channels, rate in _read(file, start, stop):
-                wanted = channels if stop is None else channels[: _frames(start, stop, rate) - count]
-                if len(wanted):
-                    count += len(wanted)
-                    yield _checked(wanted, rate)
-                if stop is not None and count >= _frames(start, stop, rate):
-                    break
+        with source.open() as file:
+            yield Reader(file, replace(source, span=None).stamp())
     except OSError as error:
         raise UnreadableAudio(error.strerror or str(error)) from None
-    if not count:
-        raise UnreadableAudio("the recording ends before it" if start else "it has no samples")
+
+
+def chunks_of(reader: Reader, span: tuple[float, float] | None, gaps: list[Gap]) -> Iterator[Chunk]:
+    """The samples of a span or of the whole file. The gaps that are met are added to `gaps`."""
+    start, stop = span or (0.0, math.inf)
+    count = 0
+    for item in reader.read(start, BLOCK_SAMPLES, stop - start):
+        if isinstance(item, Gap):
+            gaps.append(item)
+        elif span is None:
+            yield item
+        else:
+            left = round(stop * item.rate) - round(start * item.rate) - count
+            yield Chunk(item.channels[: max(0, left)], item.rate)
+            if len(item.channels) >= left:
+                return
+            count += len(item.channels)
+
+
+def mono_blocks(chunks: Iterable[Chunk], span: tuple[float, float] | None) -> Iterator[Sound]:
+    """The chunks of a span, checked and mixed. Raises `UnreadableAudio` if there are none."""
+    empty = True
+    for chunk in gathered(chunks, BLOCK_SAMPLES):
+        empty = False
+        yield _checked(*chunk)
+    if empty:
+        raise UnreadableAudio("the recording ends before it" if span and span[0] else "it has no samples")
 
 
 def length_of(source: Source) -> float:
-    """Seconds, from the header if it has them."""
-    with suppress(soundfile.SoundFileError, TypeError), source.open() as file:
-        if 0 < (seconds := soundfile.info(file).duration) < 1e7:
-            return seconds
-    with suppress(ImportError), source.open() as file:
-        import av
-
-        with suppress(av.FFmpegError), _container(file) as container:
-            if container.duration and "mp4" in container.format.name:  # other formats only guess
-                return container.duration / av.time_base
-    return sum(block.seconds for block in blocks(source))
+    """The seconds that `blocks` gives of the whole file; for an M4A, to within one of its frames."""
+    source, note = replace(source, span=None), None
+    with suppress(OSError, ValueError):
+        if source.path.stat().st_size >= REMEMBERED_FROM_BYTES:
+            note = note_file(cache_root(), source, ".seconds")
+            return float(note.read_text())
+    with opened(source) as reader:
+        seconds = reader.seconds()
+    if note:
+        with suppress(OSError):  # reading audio needs no cache
+            write_whole(note, repr(seconds))
+    return seconds
 
 
 def from_array(array: ArrayLike, rate: float) -> Sound:
@@ -104,99 +151,13 @@ def from_array(array: ArrayLike, rate: float) -> Sound:
     return _checked(channels.T if channels.shape[1] > len(channels) else channels, round(rate))
 
 
-def _frames(start: float, stop: float, rate: int) -> int:
-    return round(stop * rate) - round(start * rate)
-
-
 def _checked(channels: np.ndarray, rate: int) -> Sound:
-    if rate not in RATES:
-        raise UnreadableAudio(f"its sample rate of {rate:,} Hz is outside {RATES[0]:,} to {RATES[-1]:,}")
+    check_rate(rate)
     if channels.shape[1] > MOST_CHANNELS:
         raise UnreadableAudio(f"it has {channels.shape[1]} channels, and the limit is {MOST_CHANNELS}")
     if not np.isfinite(channels).all():
         raise UnreadableAudio("it has NaN or infinite samples")
     return Sound(to_mono(channels), rate)
-
-
-class _Stream(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        return False  # or soundfile seeks after every read, which is slow in Ogg and leaves a click in MP3
-
-
-def _read(file: BinaryIO, start: float, stop: float | None) -> Iterator[tuple[np.ndarray, int]]:
-    """(frames, channels) from libsndfile and, from wherever that fails, from FFmpeg."""
-    reached = start
-    # With a descriptor, libsndfile reads without taking the GIL.
-    handle = file if isinstance(file, io.BytesIO) else os.dup(file.fileno())
-    with suppress(soundfile.SoundFileError), _Stream(handle) as audio:
-        size = BLOCK_SAMPLES // audio.channels
-        if stop is not None:
-            size = max(1, min(size, _frames(start, stop, audio.samplerate)))
-        if start:
-            audio.seek(round(start * audio.samplerate))
-        while len(block := audio.read(size, dtype="float32", always_2d=True)):
-            reached += len(block) / audio.samplerate
-            yield block, audio.samplerate
-        if reached > start:
-            return
-    if not file.seek(0, io.SEEK_END):
-        raise UnreadableAudio("the file is empty")
-    file.seek(0)
-    try:
-        yield from _gathered(_with_ffmpeg(file, reached), math.inf if stop is None else stop - reached)
-    except UnreadableAudio:
-        if reached == start:
-            raise
-
-
-def _container(file: BinaryIO) -> Any:
-    import av
-
-    # No protocols: a playlist posing as audio must not open other files or addresses.
-    return av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
-
-
-def _with_ffmpeg(file: BinaryIO, start: float) -> Iterator[tuple[np.ndarray, int]]:
-    """M4A, and the WAV and FLAC files whose headers libsndfile refuses."""
-    try:
-        import av
-    except ImportError:  # Kaggle's image
-        raise UnreadableAudio("libsndfile cannot read it, and PyAV is not installed") from None
-
-    heard = damaged = False
-    try:
-        with _container(file) as container:
-            stream, to_float = container.streams.audio[0], av.AudioResampler(format="flt")
-            if stream.codec_context is None:  # PyAV 18.0 crashes on decoding such a stream
-                raise UnreadableAudio("no decoder knows its encoding")
-            origin = float((stream.start_time or 0) * (stream.time_base or 0))
-            if start > 1:
-                container.seek(int((origin + start - 1) * av.time_base))  # a decoder needs a run-up
-            for packet in container.demux(stream):
-                try:
-                    frames = [block for frame in packet.decode() for block in to_float.resample(frame)]
-                except av.InvalidDataError:  # one bad packet must not lose the hours after it
-                    frames, damaged = [], True
-                for block in frames:
-                    early = round((origin + start - (block.time or 0)) * block.sample_rate) if start else 0
-                    heard = True
-                    yield block.to_ndarray().reshape(block.samples, -1)[max(0, early) :], block.sample_rate
-    except (av.FFmpegError, IndexError, ValueError):
-        damaged = True
-    if damaged and not heard:
-        raise UnreadableAudio("it is not audio, or is damaged")
-
-
-def _gathered(frames: Iterable[tuple[np.ndarray, int]], enough: float) -> Iterator[tuple[np.ndarray, int]]:
-    """FFmpeg's short frames, joined into blocks of at most `enough` seconds."""
-    held, size, rate = [], 0, 0
-    for frame, rate in frames:
-        held.append(frame)
-        if (size := size + frame.size) >= min(BLOCK_SAMPLES, enough * rate * frame.shape[1]):
-            yield np.concatenate(held), rate
-            held, size = [], 0
-    if held:
-        yield np.concatenate(held), rate
 
 
 def to_mono(channels: np.ndarray) -> np.ndarray:

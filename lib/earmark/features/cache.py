@@ -2,31 +2,33 @@
 
 import functools
 import io
-import os
+import itertools
 import re
 import shutil
 import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from platformdirs import user_cache_path
 from pydantic import BaseModel
 
-from earmark.audio.decode import LONGEST_CLIP_SECONDS, decode
+from earmark.audio.decode import LONGEST_CLIP_SECONDS
 from earmark.audio.effects import Effect
+from earmark.audio.gaps import Gap
 from earmark.audio.loudness import level_of
 from earmark.audio.silence import DETECTORS, peak_of
 from earmark.audio.source import Source
+from earmark.audio.spans import Decoded, SpanQueue
+from earmark.audio.store import cache_root, note_file
 from earmark.errors import UnreadableAudio
 from earmark.features.extract import Extractor
 from earmark.files import digest_of, write_whole
 from earmark.messages import progress_bar
-from earmark.parallel import on_all_cores
+from earmark.parallel import cores, on_all_cores
 from earmark.recipes.settings import Feature
 
-VERSION = 1  # raise it when the same audio and settings would give other values
 # numpy reads a header with `ast`, which fails at random in some Python 3.11 and 3.12 releases if threads overlap.
 HEADER_LOCK = threading.Lock()
 
@@ -47,6 +49,7 @@ class Summary(BaseModel):
     peak: float
     level: float  # of the loudest moment, in dB
     kept: dict[str, Kept]
+    gaps: list[Gap] = []  # in the clip or before it, by the recording's clock
 
 
 class Variant(NamedTuple):
@@ -54,7 +57,7 @@ class Variant(NamedTuple):
     effect: Effect | None = None
 
 
-def _summarise(extractor: Extractor) -> Summary:
+def _summarise(extractor: Extractor, gaps: list[Gap]) -> Summary:
     samples, rate = extractor.sound
     masks = {method: extractor.kept(method) for method in DETECTORS}
     return Summary(
@@ -70,6 +73,7 @@ def _summarise(extractor: Extractor) -> Summary:
             )
             for method, keep in masks.items()
         },
+        gaps=gaps,
     )
 
 
@@ -82,8 +86,8 @@ class Cache:
     """Lives in `EARMARK_CACHE`, else in the user's cache folder. Any number of processes may share it."""
 
     def __init__(self, home: Path | None = None) -> None:
-        self.home = Path(home or os.environ.get("EARMARK_CACHE") or user_cache_path("earmark")).absolute()
-        self.root = self.home / f"v{VERSION}"
+        self.root = cache_root(home)
+        self.home = self.root.parent
 
     def _folders(self) -> list[Path]:
         """Only the cache's own, since `EARMARK_CACHE` may name a folder that holds other things."""
@@ -114,7 +118,7 @@ class Cache:
         return True
 
     def _summary_file(self, source: Source) -> Path:
-        return self.root / "summaries" / f"{digest_of(os.fsencode(source.stamp()))}.json"
+        return note_file(self.root, source, ".json")
 
     def _warm(self, source: Source, variants: Sequence[Variant]) -> Summary | None:
         try:
@@ -124,12 +128,9 @@ class Cache:
         complete = summary.kept.keys() == DETECTORS.keys() and all(self._has(summary.digest, v) for v in variants)
         return summary if complete else None
 
-    def _build(self, source: Source, variants: Sequence[Variant]) -> Summary | UnreadableAudio:
-        try:
-            extractor = Extractor(decode(source, LONGEST_CLIP_SECONDS))
-        except UnreadableAudio as reason:
-            return reason
-        summary = _summarise(extractor)
+    def _build(self, source: Source, decoded: Decoded, variants: Sequence[Variant]) -> Summary:
+        extractor = Extractor(decoded.sound)
+        summary = _summarise(extractor, decoded.gaps)
         for variant in variants:
             if not self._has(summary.digest, variant):
                 content = io.BytesIO()
@@ -139,9 +140,25 @@ class Cache:
         return summary
 
     def fill(self, wanted: Mapping[Source, Sequence[Variant]]) -> dict[Source, Summary | UnreadableAudio]:
-        """Make what is missing, decoding each clip at most once. Gives each clip's summary, or why it has none."""
+        """Make what is missing, decoding each file at most once. Gives each clip's summary, or why it has none."""
+
+        def build_next(queue: SpanQueue) -> tuple[Source, Summary | UnreadableAudio]:
+            source, decoded = queue.take()
+            return source, self._build(source, decoded, wanted[source]) if isinstance(decoded, Decoded) else decoded
+
         warm = {source: summary for source in wanted if (summary := self._warm(source, wanted[source]))}
         cold = [source for source in wanted if source not in warm]
         with progress_bar(len(cold), "features") as bar:
-            built = on_all_cores(lambda source: self._build(source, wanted[source]), cold, bar.update)
-        return {**warm, **dict(zip(cold, built, strict=True))}
+            built = dict(on_all_cores(build_next, _turns(cold), bar.update))
+        return {**warm, **{source: built[source] for source in cold}}
+
+
+def _turns(sources: Sequence[Source]) -> list[SpanQueue]:
+    """Each file's queue, once for each of its clips. As many files as there are cores take turns at a time."""
+    by_file = defaultdict(list)
+    for source in sources:
+        by_file[source.path, source.member].append(source)
+    turns = [[SpanQueue(clips, LONGEST_CLIP_SECONDS)] * len(clips) for clips in by_file.values()]
+    width = cores() if turns[1:] else 1
+    rounds = (itertools.zip_longest(*turns[first : first + width]) for first in range(0, len(turns), width))
+    return [queue for queues in itertools.chain.from_iterable(rounds) for queue in queues if queue]

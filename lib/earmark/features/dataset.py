@@ -2,15 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from earmark.audio.gaps import Gap, describe_gaps
 from earmark.audio.source import Source
 from earmark.data.corpus import Corpus
 from earmark.data.folds import assign_folds
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.cache import Cache, Summary, Variant
 from earmark.messages import counted, some
 from earmark.recipes.settings import Feature
+
+NAMED_FILES = 20
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Dataset:
     corpus: Corpus
     summaries: dict[Source, Summary]
     cache: Cache
+    gaps: dict[str, set[Gap]] = field(default_factory=dict)  # by file
 
     def cache_bytes(self, feature: Feature) -> float:
         """The size of a feature of every clip, whether or not it has been made yet."""
@@ -31,6 +35,9 @@ class Dataset:
         for clip in self.corpus.clips:
             by_audio[clip.digest].append(clip.name)
         notes = [f"Left out {counted(len(names), 'clip')} ({why}): {some(names)}" for why, names in by_reason.items()]
+        if damaged := [describe_gaps(name, gaps) for name, gaps in self.gaps.items()]:
+            more = f"; and {counted(len(damaged[NAMED_FILES:]), 'more file')}" if damaged[NAMED_FILES:] else ""
+            notes.append(f"Damaged audio: {'; '.join(damaged[:NAMED_FILES])}{more}")
         if twins := [" = ".join(names[:3]) for names in by_audio.values() if len(names) > 1]:
             notes.append(f"Identical audio is kept in one fold: {some(twins)}")
         folds = Counter(tag for tag, _ in {(tag, clip.fold) for clip in self.corpus.curated for tag in clip.tags})
@@ -39,10 +46,23 @@ class Dataset:
         return [*self.corpus.notes, *notes]
 
 
+def _mostly_lost(source: Source, summary: Summary) -> bool:
+    """Such a clip would teach that silence is its tag."""
+    start = source.span[0] if source.span else 0.0
+    return 2 * sum(gap.overlap(start, start + summary.seconds) for gap in summary.gaps) > summary.seconds
+
+
 def prepare(corpus: Corpus, features: Sequence[Feature] = ()) -> Dataset:
     """Fill the cache, leave out the clips that cannot be read, and assign folds. A warm cache reads no audio."""
     cache, variants = Cache(), [Variant(feature) for feature in features]
     results = cache.fill({clip.source: variants for clip in corpus.clips})
+    gaps: dict[str, set[Gap]] = {}
+    for clip in corpus.clips:
+        if isinstance(summary := results[clip.source], Summary) and summary.gaps:
+            recording = clip.name.rpartition("@")[0] if clip.source.span else ""
+            gaps.setdefault(recording or clip.name, set()).update(summary.gaps)
+            if _mostly_lost(clip.source, summary):
+                results[clip.source] = UnreadableAudio("most of it is damaged")
     summaries = {source: result for source, result in results.items() if isinstance(result, Summary)}
     unreadable = {clip.name: str(results[clip.source]) for clip in corpus.clips if clip.source not in summaries}
     for clips in (corpus.curated, corpus.clips):
@@ -52,4 +72,5 @@ def prepare(corpus: Corpus, features: Sequence[Feature] = ()) -> Dataset:
     readable = [
         replace(c, digest=own.digest, level=own.level) for c in corpus.clips if (own := summaries.get(c.source))
     ]
-    return Dataset(replace(corpus, clips=assign_folds(readable), skipped=corpus.skipped | unreadable), summaries, cache)
+    corpus = replace(corpus, clips=assign_folds(readable), skipped=corpus.skipped | unreadable)
+    return Dataset(corpus, summaries, cache, gaps)
