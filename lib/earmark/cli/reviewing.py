@@ -39,3 +39,20 @@ def review(
         while True:
             time.sleep(3600)
     server.stop()
+
+
+@app.command()
+def cut(
+    events: Events,
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the clips.")],
+    audio: Recordings = None,
+    decisions: Annotated[Path | None, Option(help="From review. Default: NAME.decisions.csv beside EVENTS.")] = None,
+    accepted: Annotated[bool, Option("--accepted", help="Leave out undecided events too.")] = False,
+    pad: Annotated[float, Option(min=0, max=3600, help="Seconds to add before and after each event.")] = 0,
+    tag: Tag = None,
+) -> None:
+    """Write events as clips, in a folder for each tag. Rejected events are left out."""
+    from earmark.reviewing.cut import cut as cut_events
+
+    if not cut_events(events, audio or (), output, decisions=decisions, tag=tag, accepted_only=accepted, pad=pad):
+        raise typer.Exit(1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from earmark.audio.source import Source
 from earmark.data.decisions import TIME_DECIMALS, Decision, EventKey, holds_decisions, number_in, span_in
+from earmark.data.names import is_audio
 from earmark.data.output import from_text
 from earmark.data.tables import plain_heading, read_table
 from earmark.errors import EarmarkError
@@ -33,6 +34,8 @@ def read_candidates(path: Path) -> list[Candidate]:
     """Each event once, from the table of `scan` or `similar`, or from whatever `train` reads."""
     if not path.exists():
         raise EarmarkError(f"there is no file {path}")
+    if is_audio(path.name):
+        raise EarmarkError(f"{path} is audio; name the events first, and then their recordings")
     if path.is_file() and holds_decisions(path):
         raise EarmarkError(f"{path} holds decisions; name the events that they are about")
     found = _from_scored_table(path) if path.is_file() else None
