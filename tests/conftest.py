@@ -26,6 +26,8 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EARMARK_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("KAGGLE_CONFIG_DIR", str(tmp_path_factory.mktemp("kaggle")))
+        if data := os.environ.get("EARMARK_TEST_DATA"):  # so that YAMNet is not downloaded
+            patch.setenv("EARMARK_BACKBONES", str(Path(data).resolve().parent / "models"))
         for name in ("KAGGLE_USERNAME", "KAGGLE_KEY", "KAGGLE_API_TOKEN"):
             patch.delenv(name, raising=False)
         yield
@@ -72,4 +74,4 @@ def backbone(tmp_path_factory):
 def beeps(tmp_path_factory):
     """A sigmoid model of three pitches, trained with no clip of "none of these"."""
     home = tmp_path_factory.mktemp("beeps")
-    return train_in_process(write_beeps(home / "data"), home / "run", Catalog().plan("scratch", epochs=8), (1, 2))
+    return train_in_process(write_beeps(home / "data"), home / "run", Catalog().plan("scratch", epochs=12), (1, 2))

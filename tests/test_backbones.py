@@ -21,9 +21,9 @@ from helpers import read_csv, run_command, run_earmark, saved_backbone, train_in
 @torch.no_grad()
 def test_a_recorded_network_gives_timms_values_at_any_batch_and_width(tmp_path, family):
     network = build_network(Catalog().recipe("default", backbone=str(saved_backbone(family, tmp_path))), 3)
-    network(torch.randn(4, 1, 128, 128))  # moves the batch-norm statistics
-    graphs = json.loads(json.dumps(record(network, 128, [128, 192])))
-    for windows in (torch.randn(1, 1, 128, 128), torch.randn(3, 1, 128, 192)):
+    network(torch.randn(4, 1, 96, 128))  # moves the batch-norm statistics
+    graphs = json.loads(json.dumps(record(network, 96, [128, 192])))
+    for windows in (torch.randn(1, 1, 96, 128), torch.randn(3, 1, 96, 192)):
         torch.testing.assert_close(
             Replay(graphs, network.state_dict(), windows.device)(windows), network(windows), atol=1e-4, rtol=1e-4
         )

@@ -51,7 +51,7 @@ def test_settings_get_their_types():
         ("mel-avg", "epochs", "KEY=VALUE"),
         ("mel-avg", "feature=mell", "unknown feature 'mell'"),
         ("demo", "weights=1", "2 members need 2 weights"),
-        ("demo", "fusion=median", "'mean', 'geometric' or 'fitted'"),
+        ("demo", "fusion=median", "'mean', 'geometric', 'fitted' or"),
     ],
 )
 def test_mistakes_are_named(name, setting, message):

@@ -15,11 +15,13 @@ from safetensors.torch import save_file
 
 import earmark
 from earmark.data.layouts import load_corpus
+from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
 from earmark.pipeline.results import load_ensemble
-from earmark.pipeline.run import Run, usual_recipe
+from earmark.pipeline.run import Run, plan_for
 from earmark.recipes.catalog import Catalog
-from helpers import write_audio, write_tones
+from earmark.recipes.settings import Plan
+from helpers import recording, write_audio, write_tones
 
 STORED = sorted(Path(__file__).parent.glob("format_*"))
 MODELS = [line for folder in STORED for line in (folder / "models.jsonl").read_text().splitlines()]
@@ -63,8 +65,23 @@ def test_a_run_folder_opens_without_its_data(tmp_path, stored):
     assert (len(run.job().history), run.job().cost["parameters"]) == (2, 236739)
 
 
-def test_a_format_1_run_goes_on_with_the_command_that_began_it(tmp_path):
+def test_a_format_2_run_goes_on_with_the_command_that_began_it(tmp_path):
     folder = shutil.copytree(STORED[0] / "run", tmp_path / "run")
-    plan = Catalog().plan(usual_recipe(folder), epochs=2)
+    plan = plan_for(folder, None, None, {"epochs": 2})
     run = Run.start(folder, plan, prepare(load_corpus(write_tones(tmp_path / "data", per_tag=4), plan)))
     assert run.job().recipe == plan.recipes[0] and len(run.job().scores) == 3
+
+
+@pytest.mark.parametrize("line", MODELS[:2], ids=lambda line: line[:32])
+def test_the_recipes_of_an_earlier_release_are_those_that_its_files_hold(line):
+    stored = Plan.model_validate(json.loads(line)["header"]["plan"])
+    assert Catalog(version="0.2.0").plan(stored.name) == stored
+
+
+def test_a_format_2_model_still_scans_by_windows_and_format_1_gets_one_line(tmp_path):
+    model = json.loads(MODELS[0])
+    best = formula_scores(model, tmp_path).idxmax()
+    found = earmark.Tagger.load(tmp_path).scan(recording(9, (3, 5, "low")), rate=16000, threshold=1e-6)
+    np.testing.assert_allclose(found[found.tag == best][["start", "end"]], [[3, 5]], atol=0.1)
+    with pytest.raises(EarmarkError, match=r"has format 1; upgrade its run with `earmark blend"):
+        formula_scores(model | {"header": model["header"] | {"format": 1}}, tmp_path)

@@ -16,8 +16,9 @@ from earmark.recipes.catalog import Catalog
 from earmark.training.adapt import adapted
 from earmark.training.augment import Augment
 from earmark.training.learner import make_learner
+from earmark.training.losses import sigmoid_loss
 from earmark.training.noisy import believed
-from earmark.training.optimisers import orthogonalised, sigmoid_loss
+from earmark.training.optimisers import orthogonalised
 from helpers import tone, write_audio, write_beeps, write_tones
 
 SCRATCH = Catalog().recipe("scratch")
@@ -65,7 +66,9 @@ def test_a_stretched_window_plays_at_its_speed():
 @pytest.mark.parametrize("setting", ["shift", "colour", "hiss", "mask"])
 def test_each_augmentation_does_what_it_says(setting):
     augment = Augment(
-        SCRATCH.model_copy(update=dict.fromkeys(["shift", "colour", "hiss", "mask"], 0) | {setting: 0.25})
+        Catalog()
+        .recipe("scratch", feature="logmel")
+        .model_copy(update=dict.fromkeys(["shift", "colour", "hiss", "mask"], 0) | {setting: 0.25})
     )
     windows = torch.full((200, 1, 40, 20), -3.0)
     windows[:, :, 20] = 3

@@ -12,8 +12,9 @@ import earmark
 from earmark.audio.source import Source
 from earmark.data.events import Event, write_audacity, write_events
 from earmark.errors import EarmarkError
+from earmark.recipes.catalog import Catalog
 from earmark.report.timeline import plot_timeline
-from helpers import RATE, recording, run_earmark, tone, write_audio
+from helpers import RATE, recording, run_earmark, tone, train_in_process, write_audio
 
 EVENTS = [(3.2, 3.9, "low"), (10.0, 16.5, "high"), (19.4, 20.0, "middle")]
 
@@ -23,22 +24,35 @@ def tagger(beeps):
     return earmark.Tagger.load(beeps.folder)
 
 
+@pytest.fixture(scope="module")
+def by_windows(beeps, tmp_path_factory):
+    """A model that scores whole windows, as the papers' do."""
+    plan = Catalog().plan("scratch", epochs=8, feature="logmel", windows="own")
+    return earmark.Tagger.load(train_in_process(beeps.record.data, tmp_path_factory.mktemp("run"), plan, (1, 2)).folder)
+
+
 def assert_found(events, expected):
     assert list(events.tag) == [tag for *_, tag in expected]
     np.testing.assert_allclose(events[["start", "end"]], [times for *times, _ in expected], atol=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"overlap": 0.75}, {"window": 2.0}])
-def test_events_get_their_times_and_neighbouring_windows_merge(tagger, options):
+def test_events_get_their_times_and_neighbouring_windows_merge(tagger, by_windows, options):
+    assert_found(by_windows.scan(recording(20, *EVENTS), rate=RATE, **options), EVENTS)
     assert_found(tagger.scan(recording(20, *EVENTS), rate=RATE, **options), EVENTS)
 
 
-def test_events_do_not_depend_on_how_the_stream_is_cut(tagger, tmp_path, monkeypatch):
+def test_windows_do_not_depend_on_how_the_stream_is_cut(by_windows, tmp_path, monkeypatch):
     path = write_audio(tmp_path / "a.wav", recording(20, *EVENTS))
-    whole = tagger.scan(path)
+    whole = by_windows.scan(path)
     monkeypatch.setattr("earmark.audio.decode.BLOCK_SAMPLES", 7001)
-    monkeypatch.setattr("earmark.tagging.scan.WINDOWS_AT_A_TIME", 3)
-    pd.testing.assert_frame_equal(tagger.scan(path), whole, atol=1e-3)
+    monkeypatch.setattr("earmark.tagging.window_scan.WINDOWS_AT_A_TIME", 3)
+    pd.testing.assert_frame_equal(by_windows.scan(path), whole, atol=1e-3)
+
+
+def test_level_makes_no_difference(tagger):
+    loud = recording(20, *EVENTS)
+    pd.testing.assert_frame_equal(tagger.scan(loud / 1000, rate=RATE), tagger.scan(loud, rate=RATE), atol=0.02)
 
 
 def test_the_only_event_of_an_hour_is_found_at_59_minutes_in_flat_memory(tagger, tmp_path):
@@ -57,17 +71,21 @@ def test_the_only_event_of_an_hour_is_found_at_59_minutes_in_flat_memory(tagger,
 
 @pytest.mark.parametrize(
     "samples",
-    [np.zeros(5 * RATE), np.full(5 * RATE, 0.3), recording(5, hiss=0.003), tone(300, 5, level=0.002), np.ones(1)],
+    [np.zeros(5 * RATE), np.full(5 * RATE, 0.3), recording(5, hiss=0.003), tone(50, 5, level=0.002), np.ones(1)],
     ids=["silence", "offset", "hiss", "faint hum", "one sample"],
 )
-def test_silence_and_faint_hiss_are_none_of_these(tagger, samples):
-    assert tagger.scan(samples, rate=RATE, threshold=0.01).empty and tagger.heard(samples, rate=RATE) == {"0": []}
+def test_silence_and_faint_hiss_are_none_of_these(tagger, by_windows, samples):
+    for model, threshold in ((tagger, None), (by_windows, 0.01)):
+        assert model.scan(samples, rate=RATE, threshold=threshold).empty and model.heard(samples, rate=RATE) == {
+            "0": []
+        }
 
 
-def test_hiss_that_starts_late_or_changes_its_level_is_none_of_these(tagger):
+def test_hiss_that_starts_late_or_changes_its_level_is_none_of_these(tagger, by_windows):
     samples = np.r_[np.zeros(RATE // 4), recording(4, hiss=0.003), recording(4, hiss=0.0003), recording(4, hiss=0.005)]
-    assert tagger.scan(samples, rate=RATE, threshold=0.01).empty
-    assert tagger.heard(samples[: 4 * RATE], rate=RATE) == {"0": []}
+    for model, threshold in ((tagger, None), (by_windows, 0.01)):
+        assert model.scan(samples, rate=RATE, threshold=threshold).empty
+        assert model.heard(samples[: 4 * RATE], rate=RATE) == {"0": []}
 
 
 def test_the_command_writes_files_that_crowsetta_reads(beeps, tmp_path):

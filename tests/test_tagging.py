@@ -127,7 +127,9 @@ def test_submit_keeps_each_file_and_a_ledger(run, tmp_path):
         (lambda path, good: path.write_bytes(good[:-100]), "cut short"),
         (lambda path, good: torch.save({"a": 1}, path), "not an earmark model"),
         (lambda path, good: save_file({"a": torch.ones(1)}, path), "not an earmark model"),
-        (lambda path, good: path.write_bytes(good.replace(b'format\\": 2', b'format\\": 3')), "later earmark"),
+        (lambda path, good: path.write_bytes(good.replace(b'format\\": 3', b'format\\": 4')), "later earmark"),
+        (lambda path, good: path.write_bytes(good[:-9] + bytes([good[-9] ^ 1]) + good[-8:]), "are damaged"),
+        (lambda path, good: path.write_bytes(good[:-4].replace(b"crc32", b"other") + b"\xff" * 4), "are damaged"),
     ],
 )
 def test_bad_model_files(run, tmp_path, make, message):

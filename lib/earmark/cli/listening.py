@@ -35,8 +35,8 @@ def scan(
     raven: Annotated[Path | None, Option(help="A folder for a Raven selection table of each recording.")] = None,
     audacity: Annotated[Path | None, Option(help="A folder for each recording's Audacity labels.")] = None,
     timeline: Annotated[Path | None, Option(help="A folder for a picture of each recording.")] = None,
-    window: Annotated[float | None, Option(help="Seconds that are heard at a time. Default: the model's.")] = None,
-    overlap: Annotated[float, Option(help="The share of a window that the next one hears again.")] = 0.5,
+    window: Annotated[float | None, Option(help="Seconds at a time, for a model that scores whole windows.")] = None,
+    overlap: Annotated[float | None, Option(help="The share of a window that the next one hears again.")] = None,
     threshold: Annotated[float | None, Option(help="For every tag. Default: the model's own for each.")] = None,
     fast: Fast = False,
 ) -> None:

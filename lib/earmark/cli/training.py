@@ -36,11 +36,11 @@ def train(
     """Train, fuse, report and submit. The same command again goes on from where it stopped."""
     from earmark.labels.choices import Choices
     from earmark.pipeline.results import summary
-    from earmark.pipeline.run import usual_recipe
+    from earmark.pipeline.run import plan_for
     from earmark.pipeline.train import train_plan
-    from earmark.recipes.catalog import Catalog, parse_settings
+    from earmark.recipes.catalog import parse_settings
 
-    plan = Catalog(catalog).plan(recipe or usual_recipe(output), **parse_settings(settings or []))
+    plan = plan_for(output, recipe, catalog, parse_settings(settings or []))
     print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler, choices=Choices.parse(columns, tables))))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from earmark.audio.gaps import Gap, describe_gaps
 from earmark.audio.source import Source
-from earmark.data.corpus import Corpus
+from earmark.data.corpus import Clip, Corpus
 from earmark.data.folds import assign_folds
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.cache import Cache, Summary, Variant
@@ -22,10 +22,16 @@ class Dataset:
     summaries: dict[Source, Summary]
     cache: Cache
     gaps: dict[str, set[Gap]] = field(default_factory=dict)  # by file
+    features: Sequence[Feature] = ()  # those that are in the cache
+
+    def seconds(self, clip: Clip, feature: Feature) -> float:
+        """How much of a clip the feature keeps."""
+        summary = self.summaries[clip.source]
+        return summary.seconds if feature.keeps_time else summary.kept[feature.silence].seconds
 
     def cache_bytes(self, feature: Feature) -> float:
         """The size of a feature of every clip, whether or not it has been made yet."""
-        return sum(feature.stored_bytes(summary.kept[feature.silence].seconds) for summary in self.summaries.values())
+        return sum(feature.stored_bytes(self.seconds(clip, feature)) for clip in self.corpus.clips)
 
     def notes(self) -> list[str]:
         """What a user should know about the data before trusting a score."""
@@ -73,4 +79,4 @@ def prepare(corpus: Corpus, features: Sequence[Feature] = ()) -> Dataset:
         replace(c, digest=own.digest, level=own.level) for c in corpus.clips if (own := summaries.get(c.source))
     ]
     corpus = replace(corpus, clips=assign_folds(readable), skipped=corpus.skipped | unreadable)
-    return Dataset(corpus, summaries, cache, gaps)
+    return Dataset(corpus, summaries, cache, gaps, features)

@@ -29,9 +29,12 @@ class Extractor:
 
     def __init__(self, sound: Sound, trim: bool = True) -> None:
         self.sound, self.trim = sound, trim
-        self._constant = sound.samples.min() == sound.samples.max()
         self._masks: dict[str, np.ndarray] = {}
         self._signals: dict[tuple[str, int, Effect | None], Signal] = {}
+
+    @functools.cached_property
+    def _constant(self) -> bool:
+        return self.sound.samples.min() == self.sound.samples.max()
 
     def kept(self, method: str) -> np.ndarray:
         if method not in self._masks:
@@ -44,14 +47,17 @@ class Extractor:
             if effect:
                 sound = effect(Sound(self._signal(feature, None).samples, feature.rate))
             else:
-                sound = keep_and_normalise(self.sound, self.kept(feature.silence)) if self.trim else self.sound
+                trim = self.trim and not feature.keeps_time
+                sound = keep_and_normalise(self.sound, self.kept(feature.silence)) if trim else self.sound
             self._signals[key] = Signal(resample(sound, feature.rate).samples)
         return self._signals[key]
 
     def values(self, feature: Feature, effect: Effect | None = None) -> np.ndarray:
-        """(frames, bins) in float32, standardised and unpadded."""
+        """(frames, bins) in float32, unpadded, and standardised unless the feature keeps its levels."""
         transform = choose("transform", feature.transform, TRANSFORMS)
         values = transform(self._signal(feature, effect), feature)
+        if feature.keeps_time:
+            return values
         # Of a constant clip, standardising would blow up the filters' own shapes.
         return np.zeros_like(values) if self._constant else standardise(values)
 

@@ -1,4 +1,4 @@
-"""The papers' spectrograms, before standardising. Each takes a `Signal` and gives (frames, bins)."""
+"""Spectrograms, before standardising. Each takes a `Signal` and gives (frames, bins)."""
 
 from collections.abc import Callable
 
@@ -7,9 +7,11 @@ import numpy as np
 from earmark.audio.fourier import stft_magnitude
 from earmark.features.cqt import cqt_hertz, cqt_magnitude
 from earmark.features.scales import a_weighting, to_mel
+from earmark.features.yamnet import mel_magnitudes
 from earmark.recipes.settings import Feature
 
 LEAST_POWER = 1e-10
+SILENT_POWER, HIGHEST_MAGNITUDE = np.float32(1e-20), 1e15  # within the range of float32
 
 
 class Signal:
@@ -32,6 +34,11 @@ def decibels(power: np.ndarray, top_db: float) -> np.ndarray:
     return np.multiply(np.log10(power, out=power), 10, out=power)
 
 
+def _levels(power: np.ndarray) -> np.ndarray:
+    """Power in dB, each frame by itself. Overwrites `power`."""
+    return np.multiply(np.log10(np.add(power, SILENT_POWER, out=power), out=power), 10, out=power)
+
+
 def mel_of_log(signal: Signal, feature: Feature) -> np.ndarray:
     raised = signal.stft(feature) + 1
     return to_mel(np.log10(raised, out=raised), feature)
@@ -48,7 +55,13 @@ def weighted_cqt(signal: Signal, feature: Feature) -> np.ndarray:
 
 
 def log_of_mel(signal: Signal, feature: Feature) -> np.ndarray:
+    if feature.keeps_time:
+        return _levels(to_mel(np.square(signal.stft(feature).clip(max=HIGHEST_MAGNITUDE)), feature))
     return decibels(to_mel(signal.stft(feature) ** 2, feature), top_db=80)
+
+
+def yamnet(signal: Signal, feature: Feature) -> np.ndarray:
+    return _levels(np.square(mel_magnitudes(signal.samples).clip(max=HIGHEST_MAGNITUDE)))
 
 
 TRANSFORMS: dict[str, Callable[[Signal, Feature], np.ndarray]] = {
@@ -56,4 +69,5 @@ TRANSFORMS: dict[str, Callable[[Signal, Feature], np.ndarray]] = {
     "mel_of_weighted": mel_of_weighted,
     "weighted_cqt": weighted_cqt,
     "log_of_mel": log_of_mel,
+    "yamnet": yamnet,
 }

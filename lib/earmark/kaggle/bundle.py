@@ -18,11 +18,14 @@ from earmark.kaggle.cost import seconds_per_clip
 from earmark.kaggle.inputs import BACKBONES, TRAINING_FILE
 from earmark.messages import counted, duration
 from earmark.networks.backbones import FILES, backbone_folder
+from earmark.networks.yamnet_weights import FILE as YAMNET_FILE
+from earmark.networks.yamnet_weights import yamnet_file
 from earmark.pipeline.estimate import Stopwatch
 from earmark.pipeline.run import check_fold
 from earmark.recipes.settings import Plan
 from earmark.tagging.hardware import device_name
 from earmark.tagging.model_file import FILE_NAME, load_model, model_path
+from earmark.training.adapt import usable
 
 COMPETITION_2018, COMPETITION_2019 = "freesound-audio-tagging", "freesound-audio-tagging-2019"
 TEST_CLIPS = {COMPETITION_2018: 9400, COMPETITION_2019: 4481}
@@ -74,7 +77,7 @@ def training_bundle(
     for fold in folds if competition in TEST_CLIPS else []:
         check_fold(fold, list(range(1, FOLDS + 1)))
     watch = Stopwatch(tags=2)
-    for recipe in plan.recipes:
+    for recipe in usable(plan).recipes:
         watch.speed(recipe)  # a recipe that cannot run should fail here, not on Kaggle
     jobs, epochs = len(plan.recipes) * (len(set(folds)) or FOLDS), max(recipe.epochs for recipe in plan.recipes)
     note = (
@@ -82,7 +85,7 @@ def training_bundle(
         "Time a small one first, with --fold 1 --set epochs=2."
     )
     payload = json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()
-    files = {TRAINING_FILE: payload, PACKAGE_FILE: _package(plan.backbones)}
+    files = {TRAINING_FILE: payload, PACKAGE_FILE: _package(usable(plan))}
     return "\n".join(
         [note, _write(folder, "train", plan.name, files, user, competition, gpu is not False, after=after)]
     )
@@ -118,14 +121,16 @@ def _kaggle_user(given: str | None) -> str:
     return user or UNKNOWN_USER
 
 
-def _package(backbones: Sequence[str] = ()) -> bytes:
+def _package(plan: Plan | None = None) -> bytes:
     """This package, its notebooks and any pretrained weights as a zip, the same bytes for the same code."""
     package = Path(earmark.__file__).parent
     files = {
         f"earmark/{p.relative_to(package).as_posix()}": p for p in package.rglob("*") if p.suffix in (".py", ".toml")
     }
     files |= {f"earmark/notebooks/{path.name}": path for path in shipped_notebooks()}
-    for name in backbones:
+    if plan and plan.uses_yamnet:
+        files[f"{BACKBONES}/{YAMNET_FILE.as_posix()}"] = yamnet_file()
+    for name in plan.backbones if plan else ():
         files |= {f"{BACKBONES}/{name.lstrip('/')}/{file}": backbone_folder(name) / file for file in FILES}
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:

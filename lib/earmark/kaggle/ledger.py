@@ -32,7 +32,7 @@ class Entry:
 
     def __init__(self, model: Path, header: Header, top_three: bool) -> None:
         self.model, self.recipe = model, header.plan.name
-        self.pretrained = as_text(" ".join(header.plan.backbones)) or "no"
+        self.pretrained = as_text(" ".join(header.plan.pretrained)) or "no"
         self.metric = "map3" if top_three and "map3" in header.validation else "lwlrap"
         self.score = f"{header.validation[self.metric]:.4f}" if self.metric in header.validation else ""
         stem = f"{datetime.now():%Y%m%d-%H%M}-{self.recipe}" + (f"-cv{self.score}" if self.score else "")

@@ -1,4 +1,4 @@
-"""Networks by name. Each maps (batch, 1, bins, frames) windows to (batch, tags) logits."""
+"""Networks by name. Each maps (batch, 1, bins, frames) windows to logits: (batch, tags), or a `Detector`'s."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,9 @@ from torch import nn
 from earmark.errors import choose
 from earmark.networks import agafonov, crnn, own, paischer, seresnet
 from earmark.networks.backbones import Backbone
-from earmark.recipes.settings import Recipe
+from earmark.networks.detector import VIEWS, Detector
+from earmark.networks.probe import Heads, Probe
+from earmark.recipes.settings import PROBE, Recipe
 
 NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
     "max": paischer.max_pooled,
@@ -26,12 +28,23 @@ NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
 
 def build_network(recipe: Recipe, tags: int) -> nn.Module:
     """The recipe's network with fresh weights, or a backbone's pretrained ones, laid out channels-last."""
+    return _network(recipe, tags).to(memory_format=torch.channels_last)
+
+
+def _network(recipe: Recipe, tags: int) -> nn.Module:
+    bins, frames = recipe.feature.bins, recipe.windows.frames
     if recipe.backbone:
-        body = Backbone(recipe.backbone, recipe.feature.bins, recipe.windows.frames, recipe.frozen)
-        network: nn.Module = nn.Sequential(body, *own.head(body.channels, tags))
-    else:
-        network = choose("network", recipe.network, NETWORKS)(tags, recipe.feature.bins)
-    return network.to(memory_format=torch.channels_last)
+        body = Backbone(recipe.backbone, bins, frames, recipe.frozen, VIEWS if recipe.hears_time else 1)
+        if recipe.hears_time:
+            return Detector(body, body.channels, tags, bins)
+        return nn.Sequential(body, *own.head(body.channels, tags))
+    if recipe.network == PROBE:
+        from earmark.networks.yamnet_weights import pretrained_yamnet
+
+        return Probe(pretrained_yamnet(), [Heads(tags)])
+    if recipe.hears_time and recipe.network == "compact":
+        return Detector(nn.Sequential(*own.compact_body(VIEWS)), own.COMPACT_CHANNELS, tags, bins)
+    return choose("network", recipe.network, NETWORKS)(tags, bins)
 
 
 def count_parameters(network: nn.Module) -> int:

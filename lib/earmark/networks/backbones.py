@@ -57,13 +57,13 @@ class Backbone(nn.Module):
     Later stages see so much of a spectrogram at once that they learn clips by heart, and they cost a third of the time.
     """
 
-    def __init__(self, name: str, bins: int, frames: int, frozen: float) -> None:
+    def __init__(self, name: str, bins: int, frames: int, frozen: float, inputs: int = 1) -> None:
         import timm
 
         super().__init__()
         source = f"local-dir:{backbone_folder(name)}"
         try:
-            network: Any = timm.create_model(source, pretrained=True, in_chans=1, num_classes=0)
+            network: Any = timm.create_model(source, pretrained=True, in_chans=inputs, num_classes=0)
         except Exception as error:  # whatever is wrong with the files
             raise EarmarkError(f"timm cannot load the backbone {name}: {str(error).partition(chr(10))[0]}") from None
         described = network.pretrained_cfg
@@ -76,7 +76,7 @@ class Backbone(nn.Module):
             network.prune_intermediate_layers([self.stage], prune_norm=True)
         self.timm = network
         with torch.no_grad():
-            self.channels = self.eval()(torch.zeros(1, 1, bins, frames)).shape[1]
+            self.channels = self.eval()(torch.zeros(1, inputs, bins, frames)).shape[1]
         self.train()
         fixed = frozen * sum(parameter.numel() for parameter in self.parameters())
         for parameter in self.parameters():

@@ -8,10 +8,14 @@ from torch import Tensor, nn
 Pair = int | tuple[int, int]
 
 
-def same_conv(inputs: int, filters: int, size: Pair, stride: Pair = 1, bias: bool = True) -> nn.Conv2d:
+def same_conv(
+    inputs: int, filters: int, size: Pair, stride: Pair = 1, bias: bool = True, dilation: Pair = 1
+) -> nn.Conv2d:
     """A convolution with `same` padding: the map shrinks by the stride alone."""
     height, width = (size, size) if isinstance(size, int) else size
-    return nn.Conv2d(inputs, filters, size, stride, padding=((height - 1) // 2, (width - 1) // 2), bias=bias)
+    down, across = (dilation, dilation) if isinstance(dilation, int) else dilation
+    padding = (down * (height - 1) // 2, across * (width - 1) // 2)
+    return nn.Conv2d(inputs, filters, size, stride, padding, dilation, bias=bias)
 
 
 def initialised(network: nn.Module, draw: Callable[[Tensor], Tensor]) -> nn.Module:

@@ -1,10 +1,12 @@
-"""The networks of `default`, `best` and `scratch`: a body that makes maps, under one head."""
+"""The `compact` network, and the head that scores a whole window where a feature's silence is trimmed."""
 
 import math
 
 from torch import Tensor, nn
 
-from earmark.networks.layers import same_conv
+from earmark.networks.layers import Pair, same_conv
+
+COMPACT_CHANNELS = 256
 
 
 class MeanAndMaximum(nn.Module):
@@ -15,8 +17,8 @@ class MeanAndMaximum(nn.Module):
         return (frames.mean(dim=2) + frames.amax(dim=2)) / 2
 
 
-def conv(inputs: int, filters: int, size: int = 3, stride: int = 1) -> nn.Module:
-    convolution = same_conv(inputs, filters, size, stride, bias=False)
+def conv(inputs: int, filters: int, size: Pair = 3, stride: Pair = 1, dilation: Pair = 1) -> nn.Module:
+    convolution = same_conv(inputs, filters, size, stride, bias=False, dilation=dilation)
     return nn.Sequential(convolution, nn.BatchNorm2d(filters), nn.ReLU(inplace=True))
 
 
@@ -30,22 +32,25 @@ def head(channels: int, tags: int) -> list[nn.Module]:
 
 
 class Residual(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, size: Pair = 3, dilation: Pair = 1) -> None:
         super().__init__()
-        self.change = conv(channels, channels)
+        self.change = conv(channels, channels, size, dilation=dilation)
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps + self.change(maps)
 
 
 # fmt: off
-def compact(tags: int, bins: int) -> nn.Module:
+def compact_body(inputs: int) -> list[nn.Module]:
     """Strides in place of pools, so that little time goes into the large early maps."""
-    return nn.Sequential(
-        conv(1, 32, 5, stride=2),
+    return [
+        conv(inputs, 32, 5, stride=2),
         conv(32, 64, stride=2),
         conv(64, 128, stride=2), Residual(128),
-        conv(128, 256, stride=2), Residual(256),
-        *head(256, tags),
-    )
+        conv(128, COMPACT_CHANNELS, stride=2), Residual(COMPACT_CHANNELS),
+    ]
 # fmt: on
+
+
+def compact(tags: int, bins: int) -> nn.Module:
+    return nn.Sequential(*compact_body(1), *head(COMPACT_CHANNELS, tags))

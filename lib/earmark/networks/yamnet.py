@@ -83,14 +83,14 @@ class YAMNet(nn.Module):
                 averaged[layer] = maps.permute(0, 2, 3, 1).mean(dim=1).mT  # far quicker in the order of memory
         return [averaged[layer] for layer in layers]
 
-    def forward(self, log_mel: Tensor) -> Tensor:
+    def forward(self, log_mel: Tensor, hop: int = PATCH_HOP) -> Tensor:
         """Logits of YAMNet's own tags, (batch, 521, patches). A sigmoid makes them scores.
 
-        Patch `i` is the 96 frames from frame 48 `i` on, and silence fills the last one. The classifier has learnt to
+        Patch `i` is the 96 frames from `hop` x `i` on, and silence fills the last one. The classifier has learnt to
         rely on a patch's edges: on the features of a longer input, it calls nearly everything music.
         """
         frames = log_mel.shape[3]
-        missing = max(PATCH_FRAMES - frames, -frames % PATCH_HOP)
-        patches = F.pad(log_mel, (0, missing), value=math.log(LOG_OFFSET)).unfold(3, PATCH_FRAMES, PATCH_HOP)
+        missing = max(PATCH_FRAMES - frames, -frames % hop)
+        patches = F.pad(log_mel, (0, missing), value=math.log(LOG_OFFSET)).unfold(3, PATCH_FRAMES, hop)
         (features,) = self.forward_features(patches.movedim(3, 1).flatten(0, 1))
         return self.classifier(features.mean(dim=2)).unflatten(0, (len(log_mel), -1)).mT

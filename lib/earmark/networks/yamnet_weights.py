@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from earmark.errors import EarmarkError
-from earmark.features.cache import Cache
+from earmark.files import cache_home
 from earmark.messages import say
 from earmark.networks.backbones import FOLDERS_VARIABLE
 from earmark.networks.tflite import quantised_constants
@@ -35,7 +35,7 @@ def yamnet_file() -> Path:
         if not _is_intact(given):
             raise EarmarkError(f"{given} is not YAMNet's published file (its SHA-256 differs); replace or remove it")
         return given
-    cached = Cache().home / "weights" / FILE
+    cached = cache_home() / "weights" / FILE
     if not (cached.is_file() and _is_intact(cached)):
         _download(cached)
     return cached
@@ -70,6 +70,9 @@ def _download(target: Path) -> None:
     def failure(reason: str) -> EarmarkError:
         advice = f"save {URL} as FOLDER/{FILE.as_posix()} and set {FOLDERS_VARIABLE}=FOLDER"
         return EarmarkError(f"cannot fetch YAMNet's weights ({reason}); {advice}")
+
+    if os.environ.get("HF_HUB_OFFLINE", "0") not in ("", "0"):
+        raise failure("HF_HUB_OFFLINE is set")
 
     def knock() -> None:
         with contextlib.suppress(requests.RequestException):  # the download itself will say what is wrong

@@ -86,7 +86,7 @@ def _submission_seconds(run: Run, clips: int) -> float:
     from earmark.pipeline.estimate import Stopwatch
 
     # Timing a backbone would need its pretrained weights, which a blend can do without.
-    return 0 if run.plan.backbones else Stopwatch(len(run.tags)).submission(run.plan, clips, len(run.finished_folds))
+    return 0 if run.plan.pretrained else Stopwatch(len(run.tags)).submission(run.plan, clips, len(run.finished_folds))
 
 
 def _copy_jobs(run: Run, blended: Run, names: Mapping[str, str]) -> None:

@@ -21,13 +21,15 @@ from earmark.pipeline.cards import gpus, off_this_process
 from earmark.pipeline.job import Job
 from earmark.pipeline.progress import NOTEBOOK_SECONDS
 from earmark.recipes.settings import Plan, Recipe
+from earmark.tagging.frame_scorer import scorer_for
 from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
-from earmark.tagging.scorer import Scorer, as_input, windows_per_step
-from earmark.training.adapt import epoch_size
+from earmark.tagging.scorer import as_input, windows_per_step
+from earmark.training.adapt import annotated_epoch_size, epoch_size
 from earmark.training.split import examples_with_copies
 
 LONG_SECONDS = 1800
 QUICK = {"epochs": 30, "windows_per_clip": 1}
+USUAL_CLIP_SECONDS = 5
 MONITOR_COST = 0.3  # a forward pass, as a share of a training step
 
 
@@ -77,18 +79,22 @@ class Stopwatch:
             loss.backward()
             return next(network.parameters())
 
-        training, (scoring,) = _seconds(train), Scorer(recipe, [network], device).networks
+        training, (scoring,) = _seconds(train), scorer_for(recipe, [network], device).networks
         with exact_inference():
             return Speed(training / count, _seconds(functools.partial(scoring, windows)) / count)
 
     def scoring(self, recipe: Recipe, clips: float) -> float:
-        windows = len(covering_starts(1, recipe.windows)) * recipe.windows.widths[-1] / recipe.windows.frames
+        frames = round(recipe.feature.frames(USUAL_CLIP_SECONDS)) if recipe.hears_time else 1
+        windows = len(covering_starts(frames, recipe.windows)) * recipe.windows.widths[-1] / recipe.windows.frames
         return clips * windows * self.speed(recipe).scoring
 
     def job(self, recipe: Recipe, corpus: Corpus, folds: int) -> dict[str, float]:
         """Seconds for each phase of one fold."""
         validating = len(corpus.curated) / folds
         training = epoch_size(recipe, examples_with_copies(corpus, recipe) * (1 - 1 / folds), len(corpus.noisy))
+        if ends := [max(event.end for event in clip.events) for clip in corpus.curated if clip.events]:
+            training = annotated_epoch_size(recipe, sum(ends) * (1 - 1 / folds))
+            validating = sum(ends) / folds / USUAL_CLIP_SECONDS
         windows = recipe.epochs * recipe.windows_per_clip * (training + MONITOR_COST * validating)
         return {"training": windows * self.speed(recipe).training, "validation": self.scoring(recipe, validating)}
 
@@ -116,6 +122,7 @@ class Estimate:
             f"{len(corpus.curated):,} curated and {len(corpus.noisy):,} noisy clips, {counted(len(corpus.tags), 'tag')}"
         )
         seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
+        say(f"Labels from {corpus.read_from}")
         say(f"{corpus.root} ({corpus.layout}): {sizes}")
         if not self.jobs:
             return

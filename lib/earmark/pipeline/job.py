@@ -1,12 +1,17 @@
 """One recipe trained on one fold, and the files that it leaves."""
 
+import io
 import json
 import time
+from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from earmark.data.tables import read_written, write_table
 from earmark.errors import EarmarkError
@@ -15,8 +20,10 @@ from earmark.recipes.settings import Fusion, Plan, Recipe
 
 if TYPE_CHECKING:
     from earmark.features.dataset import Dataset
+    from earmark.training.batches import Batches
 
 PROGRESS_SECONDS = 1
+CHECKED_CLIPS, CHECK_TOLERANCE = 8, 0.005
 
 
 def log_line(path: Path, line: str) -> None:
@@ -79,18 +86,60 @@ class Job:
         """Score the validation clips with a fitted `Learner`, and keep its results."""
         from earmark.networks import count_parameters
         from earmark.tagging.model_file import Header, save_model
-        from earmark.training.learner import score_validation
+        from earmark.training.learner import validate
 
-        scores = score_validation(learn, lambda done: self.report(done, "validation"))
-        write_table(scores, self.oof)
-        write_whole(self.folder / "history.csv", learn.history.table().to_csv(index=False))
-        earlier = sum(vars(callback).get("earlier_seconds", 0) for callback in learn.cbs)
-        cost = {"parameters": count_parameters(learn.model), "seconds": earlier + time.monotonic() - self._created}
-        write_whole(self.folder / "cost.json", json.dumps(cost))
+        scores, frames = validate(learn, lambda done: self.report(done, "validation"))
         plan = Plan(recipes=(self.recipe,), fusion=Fusion(name=self.recipe.name, parts=(self.recipe.name,)))
         header = Header(tags=tuple(scores.columns), plan=plan, folds=(self.fold,), graphs=self.graphs(scores.shape[1]))
-        save_model(self.model, header, {(self.recipe.name, self.fold): learn.model.state_dict()})
+        unchecked = self.folder / ".model.partial"
+        try:
+            save_model(unchecked, header, {(self.recipe.name, self.fold): learn.model.state_dict()})
+            self._check_saved(unchecked, learn.dls.valid, scores)
+            write_table(scores, self.oof)
+            if frames:
+                self._save_frames(frames)
+            write_whole(self.folder / "history.csv", learn.history.table().to_csv(index=False))
+            earlier = sum(vars(callback).get("earlier_seconds", 0) for callback in learn.cbs)
+            cost = {"parameters": count_parameters(learn.model), "seconds": earlier + time.monotonic() - self._created}
+            write_whole(self.folder / "cost.json", json.dumps(cost))
+            unchecked.replace(self.model)
+        finally:
+            unchecked.unlink(missing_ok=True)
         self.tidy()
+
+    def _check_saved(self, path: Path, validation: "Batches", scores: pd.DataFrame) -> None:
+        """Load the model file as `tag` would, and hold it against the scores of the network that was trained."""
+        from earmark.tagging.model_file import load_model
+        from earmark.tagging.networks import stored_networks
+
+        rows = np.unique(np.linspace(0, len(scores) - 1, CHECKED_CLIPS).astype(int))
+        stored = load_model(path)
+        try:
+            (network,) = stored_networks(*stored, self.recipe)
+            again = np.concatenate(list(validation.chosen(rows).scores(network)))
+            same = np.allclose(again, scores.iloc[rows], rtol=CHECK_TOLERANCE, atol=CHECK_TOLERANCE / 10)
+        except (EarmarkError, RuntimeError):
+            same = False
+        if not same:
+            raise EarmarkError(
+                f"the network that was trained is not the one that {self.recipe.name} builds, so `tag` would give "
+                "other scores, and it was not saved; add it to `NETWORKS`, and name it with --set network=NAME"
+            )
+
+    def _save_frames(self, frames: Sequence[sparse.csr_array]) -> None:
+        joined, content = sparse.vstack(frames, format="csr"), io.BytesIO()
+        shape, lengths = joined.shape, [matrix.shape[0] for matrix in frames]
+        np.savez_compressed(
+            content, data=joined.data, indices=joined.indices, indptr=joined.indptr, shape=shape, lengths=lengths
+        )
+        write_whole(self.folder / "frames.npz", content.getvalue())
+
+    @property
+    def frames(self) -> list[sparse.csr_array]:
+        """The scores per frame of the annotated validation clips, in the order of their names."""
+        with np.load(self.folder / "frames.npz") as saved:
+            joined = sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), shape=tuple(saved["shape"]))
+            return [joined[start:stop] for start, stop in pairwise(np.cumsum([0, *saved["lengths"]]))]
 
     def tidy(self) -> None:
         """Remove what only an unfinished job needs."""

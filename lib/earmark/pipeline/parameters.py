@@ -15,9 +15,10 @@ from earmark.features.dataset import prepare
 from earmark.messages import say
 from earmark.pipeline import demo
 from earmark.pipeline.results import load_ensemble, load_metrics, save_ensemble
-from earmark.pipeline.run import RECORD, Run, refuse_other_run, usual_choices, usual_recipe
-from earmark.recipes.catalog import Catalog, parse_settings
+from earmark.pipeline.run import RECORD, Run, plan_for, refuse_other_run, usual_choices
+from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
 from earmark.recipes.settings import Feature
+from earmark.training.adapt import plan_for_labels
 
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
 
@@ -71,11 +72,13 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     existing = Run(folder) if (folder / RECORD).exists() else None
     if existing and not (data or recipe or given):
         return existing
-    unnamed = usual_recipe(folder) if existing or data else demo.RECIPE
-    plan = Catalog(catalog).plan(str(recipe) or unnamed, **given)
+    plan = plan_for(folder, str(recipe), catalog, given, DEFAULT_RECIPE if data else demo.RECIPE)
     refuse_other_run(folder, plan)
     roots = _data_folders(data) if data else existing.record.folders if existing else [demo.demo_data(folder)]
-    return Run.start(folder, plan, prepare(load_corpus(roots, plan, usual_choices(folder)), plan.features))
+    corpus = load_corpus(roots, plan, usual_choices(folder))
+    return Run.start(
+        folder, plan, prepare(corpus, (existing.plan if existing else plan_for_labels(plan, corpus)).features)
+    )
 
 
 def trained_run(run: Any) -> Run:

@@ -15,12 +15,17 @@ from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
 from earmark.pipeline.run import Run
+from earmark.recipes.settings import PROBE
 from earmark.scoring import mistakes
+from earmark.scoring.detection import Detection, fused_recording
 from earmark.scoring.ensemble import Ensemble
+from earmark.scoring.events import event_line
 from earmark.scoring.fusion import shares
 from earmark.scoring.metrics import METRIC_NAMES, score_line
 from earmark.scoring.predictions import score_file
 
+# Validation clips are cleaner than what is scanned, so a threshold leaves 0.5 by 0.1 only for 0.02 more F1.
+MIXTURE_PULL = 0.2
 QUIETER_CLIPS = 0.1  # the quantile that stands for how quiet a tag can be
 
 
@@ -30,19 +35,41 @@ def load_ensemble(run: Run) -> Ensemble:
         waiting = [f"({job})" for job in run.jobs(run.folds[:1]) if not job.finished]
         raise EarmarkError(f"{run.folder} has no fold that every member has finished; run 03_train for {some(waiting)}")
     members = {name: pd.concat([run.job(name, fold).scores for fold in folds]) for name in run.plan.by_name}
-    return Ensemble(run.plan.fusion, [clip for clip in run.clips if clip.fold in folds], run.tags, members)
+    pull = MIXTURE_PULL if run.plan.hears_time else 0
+    ensemble = Ensemble(run.plan.fusion, [clip for clip in run.clips if clip.fold in folds], run.tags, members, pull)
+    ensemble.detection = _detection(run, ensemble)
+    return ensemble
+
+
+def _detection(run: Run, ensemble: Ensemble) -> Detection | None:
+    """The fused out-of-fold scores per frame of the annotated recordings; None if there are none."""
+    rows = [row for row, clip in enumerate(ensemble.clips) if clip.events is not None]
+    clips = [ensemble.clips[row] for row in rows]
+    if not any(clip.events for clip in clips):
+        return None
+    plan, scores = run.plan.model_copy(update={"fusion": ensemble.final_fusion}), {}
+    for fold in sorted({clip.fold for clip in clips if clip.fold is not None}):
+        names = sorted(clip.name for clip in clips if clip.fold == fold)
+        members = {member: run.job(member, fold).frames for member in plan.by_name}
+        for place, name in enumerate(names):
+            scores[name] = fused_recording(plan, {member: frames[place] for member, frames in members.items()})
+    in_order = [scores[clip.name] for clip in clips]
+    return Detection(clips, run.tags, in_order, plan.finest.frame_rate, ensemble.held_out[rows])
 
 
 def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     """Write `model.safetensors`, `oof.csv` and `metrics.json`. Gives the metrics."""
     from earmark.tagging.model_file import FILE_NAME, Header, load_model, save_model
+    from earmark.tagging.networks import own_weights
 
     per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
     folds, fusion = list(per_fold), ensemble.final_fusion
-    weights, graphs = {}, {}
+    weights, graphs, detection = {}, {}, ensemble.detection
     for job in run.jobs(folds):  # in a blend, a job's own file may call its recipe by another name
-        own, states = load_model(job.model)
-        (weights[job.recipe.name, job.fold],) = states.values()
+        own, states = load_model(job.model, of_a_job=True)
+        (state,) = states.values()
+        shared = job.recipe.network == PROBE and job.fold != folds[0]
+        weights[job.recipe.name, job.fold] = own_weights(state) if shared else state
         if job.recipe.backbone:
             (graphs[job.recipe.name],) = own.graphs.values()
     header = Header(
@@ -52,7 +79,8 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
         layout=run.record.layout,
         validation={name: figures[name] for name in METRIC_NAMES if name in figures},
         thresholds=ensemble.thresholds,
-        levels=_levels(run),
+        rules=detection.rules if detection else {},
+        levels={} if run.plan.hears_time else _levels(run),
         graphs=graphs,
     )
     if (run.folder / "metrics.json").exists() and load_metrics(run)["folds"] != folds:
@@ -70,7 +98,10 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     parts = [part if isinstance(part, str) else part.name for part in fusion.parts]
     fused = {"fusion": fusion.method, "weights": dict(zip(parts, shares(fusion).tolist(), strict=True))}
     metrics = {"recipe": run.plan.name, "folds": folds, **figures, **fused, "per_fold": per_fold, "members": members}
-    metrics |= {"f1": mistakes.f1(ensemble), "thresholds": ensemble.thresholds, "pretrained": run.plan.backbones}
+    metrics |= {"f1": mistakes.f1(ensemble), "thresholds": ensemble.thresholds, "pretrained": run.plan.pretrained}
+    if detection:
+        comparison, rules = detection.comparison, {tag: rule.model_dump() for tag, rule in detection.rules.items()}
+        metrics |= {"events": comparison.overall(), "events_per_tag": comparison.per_tag(), "rules": rules}
     return _save_metrics(run, metrics)
 
 
@@ -119,7 +150,9 @@ def summary(run: Run) -> str:
     lines = [f"Out-of-fold scores, fold {some(metrics['folds'], 12)}:"]
     lines += [f"  {name:<{max(map(len, rows))}}  {score_line(figures)}" for name, figures in rows.items()]
     if "f1" in metrics:
-        lines.append(f"  F1 of each tag's yes or no: {metrics['f1']:.4f}")
+        lines.append(f"  F1 at the fitted thresholds: {metrics['f1']:.4f}")
+    if "events" in metrics:  # the scores of whole recordings say little about their events
+        lines[1:] = [f"  `scan` on held-out recordings: {event_line(metrics['events'])}"]
     lines += metrics.get("submission_notes", [])
     if "test" in metrics:
         lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from pydantic import Field
 from earmark import __version__
 from earmark.audio.source import Source
 from earmark.data.corpus import Clip, Corpus
+from earmark.data.events import Event
 from earmark.data.layouts import load_corpus
 from earmark.data.output import write_rows
 from earmark.errors import EarmarkError, choose
@@ -23,12 +24,12 @@ from earmark.features.dataset import Dataset, prepare
 from earmark.files import digest_of, write_whole
 from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import some
+from earmark.migrations import FORMAT, check_format
 from earmark.pipeline.job import Job
-from earmark.recipes.catalog import DEFAULT_RECIPE
+from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
 from earmark.recipes.settings import Frozen, Plan, Recipe
 from earmark.training.adapt import adapted_plan
 
-FORMAT = 2
 RECORD = "run.json"
 OUTPUTS = (
     *("jobs", "notebooks", "model.safetensors", "oof.csv", "metrics.json"),
@@ -37,7 +38,7 @@ OUTPUTS = (
 PACKAGES = ("torch", "fastai", "timm", "numpy", "scipy", "librosa", "soundfile", "soxr", "av", "pandas", "papermill")
 CLIP_FACTS: dict[str, Callable[[Clip], object]] = {
     "audio": lambda clip: clip.digest,
-    "labels": lambda clip: set(clip.tags),
+    "labels": lambda clip: (set(clip.tags), _timed(clip)),
     "folds": lambda clip: clip.fold,
 }
 
@@ -50,6 +51,19 @@ class CuratedClip(Frozen):
     verified: bool | None
     digest: str
     level: float | None = None
+    events: tuple[tuple[float, float, str], ...] | None = None
+
+    @classmethod
+    def of(cls, clip: Clip) -> Self:
+        return cls.model_validate({name: getattr(clip, name) for name in cls.model_fields} | {"events": _timed(clip)})
+
+    def clip(self, data: Path) -> Clip:
+        events = None if self.events is None else tuple(Event(*event) for event in self.events)
+        return replace(Clip(source=Source(data), **dict(self)), events=events)
+
+
+def _timed(clip: Clip) -> list[tuple[float, float, str]] | None:
+    return None if clip.events is None else sorted(event[:3] for event in clip.events)
 
 
 class Record(Frozen):
@@ -63,7 +77,6 @@ class Record(Frozen):
     plan: Plan
     tags: tuple[str, ...]
     clips: tuple[CuratedClip, ...]
-    # Format 1 has none of the rest.
     asked: Plan | None = None  # the plan before it was fitted to the data, if that changed it
     packages: dict[str, str] = Field(default_factory=dict)
     more_data: tuple[Path, ...] = ()  # the folders after the first, where several train together
@@ -89,7 +102,8 @@ def package_versions() -> dict[str, str]:
 
 
 def fingerprint(corpus: Corpus) -> str:
-    rows = [[c.name, c.digest, sorted(c.tags), c.noisy, c.fold] for c in sorted(corpus.clips, key=lambda c: c.name)]
+    clips = sorted(corpus.clips, key=lambda clip: clip.name)
+    rows = [[c.name, c.digest, sorted(c.tags), c.noisy, c.fold, *(_timed(c) or ())] for c in clips]
     return digest_of(json.dumps(rows).encode())
 
 
@@ -121,9 +135,18 @@ def refuse_other_run(folder: Path, plan: Plan) -> None:
         raise EarmarkError(f"{folder} is not a run, yet holds {some(taken)}; choose another folder")
 
 
-def usual_recipe(folder: Path) -> str:
-    """The recipe when none is named: that of the run in the folder, so that the same command always goes on."""
-    return Run(folder).plan.name if (folder / RECORD).exists() else DEFAULT_RECIPE
+def plan_for(
+    folder: Path,
+    recipe: str | None,
+    catalog: Path | str | None,
+    settings: Mapping[str, Any],
+    usual: str = DEFAULT_RECIPE,
+) -> Plan:
+    """What a command asks for. A run in the folder gives the recipe where none is named, and its release's catalog."""
+    if not (folder / RECORD).exists():
+        return Catalog(catalog).plan(recipe or usual, **settings)
+    run = Run(folder)
+    return Catalog(catalog, run.record.version).plan(recipe or run.asked.name, **settings)
 
 
 def usual_choices(folder: Path) -> Choices:
@@ -136,8 +159,7 @@ class Run:
         self.folder = folder
         try:
             content = json.loads((folder / RECORD).read_bytes())
-            if content["format"] > FORMAT:
-                raise EarmarkError(f"{folder} was made by a later earmark; upgrade to open it")
+            check_format(folder, content["format"])
             self.record = Record.model_validate(content)
         except (FileNotFoundError, NotADirectoryError):
             raise EarmarkError(f"{folder} is not a run; make one with 03_train or `earmark train`") from None
@@ -151,13 +173,14 @@ class Run:
         """Create the run, or open it if the folder holds this very plan and data."""
         refuse_other_run(folder, plan)
         folder.mkdir(parents=True, exist_ok=True)
-        corpus, fitted = dataset.corpus, adapted_plan(plan, dataset)
+        corpus = dataset.corpus
         with FileLock(folder / ".record.lock"):  # notebooks that start together must agree on one run
             refuse_other_run(folder, plan)
             if (folder / RECORD).exists():
                 run = cls(folder)
                 run.check_data(corpus)
                 return cls.create(folder, run.record.model_copy(update=_data_fields(corpus)))
+            fitted = adapted_plan(plan, dataset)
             record = Record(
                 **_data_fields(corpus),
                 layout=corpus.layout,
@@ -166,7 +189,7 @@ class Run:
                 asked=plan if plan != fitted else None,
                 packages=package_versions(),
                 tags=(*corpus.tags,),
-                clips=tuple(CuratedClip.model_validate(clip, from_attributes=True) for clip in corpus.curated),
+                clips=tuple(map(CuratedClip.of, corpus.curated)),
             )
             run = cls.create(folder, record)
         if corpus.skipped:
@@ -212,8 +235,7 @@ class Run:
     @cached_property
     def clips(self) -> list[Clip]:
         """The curated clips, as far as the record describes them: without their audio."""
-        blank = Clip("", (), Source(self.record.data))
-        return [replace(blank, **dict(clip)) for clip in self.record.clips]
+        return [clip.clip(self.record.data) for clip in self.record.clips]
 
     @cached_property
     def folds(self) -> list[int]:

@@ -21,10 +21,10 @@ from earmark.pipeline.cluster import Cluster
 from earmark.pipeline.drive import drive
 from earmark.pipeline.execute import Step
 from earmark.pipeline.places import Here
-from earmark.pipeline.run import Run, check_fold, refuse_other_run, usual_choices, usual_recipe
-from earmark.recipes.catalog import Catalog
+from earmark.pipeline.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
 from earmark.recipes.settings import Plan
 from earmark.scoring.submission import check_tags_fit
+from earmark.training.adapt import plan_for_labels
 from earmark.training.split import copies_wanted, split_fold
 
 
@@ -46,7 +46,7 @@ def train(
     `data` is a folder or a list of them. `columns`, such as `{"labels": "Species"}`, and `tables` are `--column` and
     `--table`.
     """
-    plan = Catalog(catalog).plan(recipe or usual_recipe(Path(run)), **settings)
+    plan = plan_for(Path(run), recipe, catalog, settings)
     roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
     return train_plan(roots, Path(run), plan, folds, jobs, scheduler, choices=Choices.parse(columns, tables))
 
@@ -66,7 +66,6 @@ def train_plan(
         raise EarmarkError(f"jobs must be at least 1, not {jobs}")
     refuse_other_run(folder, plan)
     corpus = load_corpus(data, plan, choices or usual_choices(folder))
-    say(f"Labels from {corpus.read_from}")
     exam = load_exam(corpus.root)
     for fold in folds:
         check_fold(fold, expected_folds(corpus))
@@ -90,6 +89,7 @@ def _train(
 ) -> Run:
     from earmark.pipeline.estimate import Estimate  # torch is loaded only once the input looks right
 
+    asked, plan = plan, Run(folder).plan if (folder / RECORD).exists() else plan_for_labels(plan, corpus)
     estimate = Estimate(folder, plan, corpus, exam, folds)
     place.expect(plan, len(estimate.folds) * len(plan.recipes))
     estimate.announce(place.capacity())
@@ -99,7 +99,7 @@ def _train(
     for note in dataset.notes():
         say(note)
     with locked(folder):
-        run = Run.start(folder.absolute(), plan, dataset)
+        run = Run.start(folder.absolute(), asked, dataset)
         jobs, where = run.jobs(sorted(set(folds)) or run.folds), {"run": str(run.folder)}
         if finished := sum(job.finished for job in jobs):
             say(f"Skipping {counted(finished, 'finished job')}")

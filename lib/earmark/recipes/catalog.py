@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from earmark.errors import EarmarkError, choose, unknown
+from earmark.migrations import RECIPES_BY_VERSION, UNPARTNERED_VERSIONS
 from earmark.recipes.settings import Feature, Fusion, Plan, Recipe, Schedule, Windows
 
 Model = TypeVar("Model", bound=BaseModel)
 
 BUILT_IN = Path(__file__).with_name("catalog.toml")
 DEFAULT_RECIPE = "default"
+PARTNER, PARTNERED = "yamnet-probe", ("default", "best")
 PAPER_ENSEMBLES = ("paischer-1", "paischer-2", "paischer-3", "agafonov-1", "agafonov-2")
 # The recipe settings that name an entry of another table.
 REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
@@ -21,6 +23,7 @@ REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
     "windows": ("windows", Windows),
     "schedule": ("schedules", Schedule),
 }
+IN_DECIBELS = ("log_of_mel", "yamnet")
 FUSION_SETTINGS = ("fusion", "weights")
 SETTINGS = (*(key for key in Recipe.model_fields if key != "name"), *FUSION_SETTINGS)
 
@@ -57,10 +60,13 @@ def make_fusion(name: str, parts: Iterable[str | Fusion], method: str, weights: 
 
 
 class Catalog:
-    """The built-in entries, plus those of a user's TOML file."""
+    """The built-in entries, plus those of a user's TOML file. `version` gives the recipes of that release."""
 
-    def __init__(self, extra: Path | str | None = None) -> None:
+    def __init__(self, extra: Path | str | None = None, version: str = "") -> None:
         self.tables: dict[str, dict[str, Any]] = tomllib.loads(BUILT_IN.read_text("utf-8"))
+        self.partnered = () if version in UNPARTNERED_VERSIONS else PARTNERED
+        for name, earlier in RECIPES_BY_VERSION.get(version, {}).items():
+            self.tables["recipes"][name] |= earlier
         if extra:
             self._add(Path(extra))
 
@@ -120,10 +126,17 @@ class Catalog:
             entry["backbone"] = ""
         if entry.get("backbone") and (folder := Path(str(entry["backbone"])).expanduser()).is_dir():
             entry["backbone"] = str(folder.absolute())  # notebooks and workers start elsewhere
-        return validated(Recipe, entry)
+        recipe = validated(Recipe, entry)
+        if recipe.hears_time and (recipe.activation != "sigmoid" or recipe.feature.transform not in IN_DECIBELS):
+            # Frames need a sigmoid and levels that can be mixed; anything else scores trimmed clips.
+            return recipe.model_copy(update={"feature": recipe.feature.model_copy(update={"silence": "ends"})})
+        return recipe
 
     def plan(self, name: str, /, **settings: Any) -> Plan:
-        """A recipe or an ensemble, with `settings` laid over every member."""
+        """A recipe or an ensemble, with `settings` laid over every member.
+
+        `default` and `best` are fused with heads on YAMNet, unless a setting says what network is wanted.
+        """
         if name not in self.trainable:
             raise unknown("recipe", name, self.trainable)
         is_ensemble = name in self.tables["ensembles"]
@@ -135,4 +148,9 @@ class Catalog:
         if "fusion" in settings and "weights" not in settings:
             entry.pop("weights", None)
         fusion = make_fusion(name, members, entry.pop("fusion", "mean"), entry.pop("weights", None))
-        return validated(Plan, {"recipes": [self.recipe(member, **entry) for member in members], "fusion": fusion})
+        recipes = [self.recipe(member, **entry) for member in members]
+        if name not in self.partnered or settings.keys() - {"seed"}:
+            return validated(Plan, {"recipes": recipes, "fusion": fusion})
+        parts = (fusion.model_copy(update={"name": "fine-tuned"}) if is_ensemble else name, PARTNER)
+        fused = Fusion(name=name, method="fitted-geometric", parts=parts)
+        return Plan(recipes=(*recipes, self.recipe(PARTNER, **settings)), fusion=fused, alone=fusion)

@@ -15,7 +15,8 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # names become folder names
-FusionMethod = Literal["mean", "geometric", "fitted"]
+PROBE = "probe"  # the network whose heads are solved for on a frozen YAMNet
+FusionMethod = Literal["mean", "geometric", "fitted", "fitted-geometric"]
 
 
 class Frozen(BaseModel):
@@ -23,7 +24,7 @@ class Frozen(BaseModel):
 
 
 class Feature(Frozen):
-    """How samples become a spectrogram."""
+    """How samples become a spectrogram. With no `silence` method, it keeps its times and its levels in dB."""
 
     name: Name
     transform: str
@@ -41,6 +42,14 @@ class Feature(Frozen):
         if not self.fmin < (self.fmax or self.rate / 2) <= self.rate / 2:
             raise ValueError("a feature needs fmin < fmax <= rate / 2")
         return self
+
+    @property
+    def keeps_time(self) -> bool:
+        return self.silence == "none"
+
+    @property
+    def frame_rate(self) -> float:
+        return self.rate / self.hop
 
     def frames(self, seconds: Any) -> Any:
         """About how many frames a length gives; takes a number or an array."""
@@ -66,6 +75,9 @@ class Windows(Frozen):
     @property
     def widths(self) -> range:
         return range(self.frames, max(self.frames, self.widest or 0) + 1, 64)  # few, as each needs kernels built
+
+    def overlapping(self, share: float) -> Self:
+        return self.model_copy(update={"hop": max(1, round(self.frames * (1 - share)))})
 
     def for_scoring(self, frames: int) -> Self:
         """The windows that score a clip of that length."""
@@ -127,6 +139,8 @@ class Recipe(Frozen):
     colour: NonNegativeFloat = 0
     hiss: Share = 0
     mask: Share = 0
+    mix: Share = 0
+    narrow: Share = 0
     noisy_share: Annotated[float, Field(ge=0, lt=1)] = 0
     relabel: bool = False
 
@@ -134,7 +148,14 @@ class Recipe(Frozen):
     def _backbone_only_with_timm(self) -> Self:
         if bool(self.backbone) != (self.network == "timm"):
             raise ValueError("network=timm needs a backbone, and any other network needs backbone to be empty")
+        if self.network == PROBE and not (self.feature.transform == "yamnet" and self.hears_time):
+            raise ValueError("network=probe needs feature=yamnet and activation=sigmoid")
         return self
+
+    @property
+    def hears_time(self) -> bool:
+        """Whether it gives a score for each frame, and not only for a window."""
+        return self.feature.keeps_time
 
     @property
     def window_seconds(self) -> float:
@@ -144,7 +165,8 @@ class Recipe(Frozen):
 class Fusion(Frozen):
     """How scores are combined. A part is a recipe's name or, in a blend of runs, another fusion.
 
-    `fitted` is a weighted mean whose weights are searched for, starting from `weights`.
+    `fitted` is a weighted mean whose weights are searched for, starting from `weights`; `fitted-geometric` is the
+    same with a geometric mean.
     """
 
     name: str
@@ -168,6 +190,7 @@ class Plan(Frozen):
 
     recipes: tuple[Recipe, ...]
     fusion: Fusion
+    alone: Fusion | None = None  # the fusion without the last recipe, where that is only a partner
 
     @model_validator(mode="after")
     def _each_recipe_once(self) -> Self:
@@ -190,12 +213,29 @@ class Plan(Frozen):
     @property
     def hears_time(self) -> bool:
         """Whether every member gives a score per frame, and so can train on whole annotated recordings."""
-        return False
+        return all(recipe.hears_time for recipe in self.recipes)
+
+    @property
+    def finest(self) -> Feature:
+        """The feature with the most frames a second."""
+        return max(self.features, key=lambda feature: feature.frame_rate)
 
     @property
     def backbones(self) -> list[str]:
-        """The pretrained weights that it starts from, if any."""
+        """The timm weights that it starts from, if any."""
         return list(dict.fromkeys(recipe.backbone for recipe in self.recipes if recipe.backbone))
+
+    def without_partner(self) -> "Plan":
+        return Plan(recipes=self.recipes[:-1], fusion=self.alone) if self.alone else self
+
+    @property
+    def uses_yamnet(self) -> bool:
+        return any(recipe.network == PROBE for recipe in self.recipes)
+
+    @property
+    def pretrained(self) -> list[str]:
+        """All the outside weights that it uses."""
+        return [*self.backbones, *["yamnet"] * self.uses_yamnet]
 
     @property
     def features(self) -> list[Feature]:

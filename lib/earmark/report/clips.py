@@ -19,6 +19,7 @@ from earmark.data.corpus import Clip
 from earmark.errors import choose
 from earmark.features.dataset import Dataset
 from earmark.features.extract import Extractor
+from earmark.features.levels import RANGE_DB
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Feature
 from earmark.report.data import SILENCE_TITLES
@@ -50,9 +51,10 @@ def _caption(clip: Clip) -> str:
 def _spectrogram(figure: Figure, panel: Axes, values: np.ndarray, feature: Feature, title: str) -> None:
     extent = (0, len(values) * feature.hop / feature.rate, 0, feature.bins)
     columns = np.maximum.reduceat(values, np.arange(0, len(values), 1 + len(values) // (2 * ENVELOPE_POINTS)))
-    image = panel.imshow(columns.T, origin="lower", aspect="auto", extent=extent, cmap="magma")
+    floor = values.max() - RANGE_DB if feature.keeps_time else None
+    image = panel.imshow(columns.T, origin="lower", aspect="auto", extent=extent, cmap="magma", vmin=floor)
     panel.set(title=literal(title), xlabel="time (seconds)", ylabel="frequency (bin)")
-    figure.colorbar(image, ax=panel, label="level (SD)", pad=0.01)
+    figure.colorbar(image, ax=panel, label="level (dB)" if feature.keeps_time else "level (SD)", pad=0.01)
 
 
 def plot_clip(sound: Sound, feature: Feature, title: str) -> Figure:
@@ -74,6 +76,14 @@ def whole_band(rate: int) -> Feature:
     """A log-mel feature that shows all that a recording holds."""
     fft = 2 ** round(np.log2(max(rate, 8000) * 0.032))
     return Catalog().feature("logmel64").model_copy(update={"rate": rate, "fft": fft, "hop": fft // 2})
+
+
+def picture(figure: Figure, description: str) -> str:
+    """A figure as HTML that needs no other file."""
+    content = io.BytesIO()
+    figure.savefig(content, format="jpeg")
+    source = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return f'<img alt="{html.escape(description)}" src="{source}">'
 
 
 def player(sound: Sound) -> str:

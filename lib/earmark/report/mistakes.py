@@ -1,8 +1,6 @@
 """Where the model is wrong: tables that stay short, and a few clips to see and hear."""
 
-import base64
 import html
-import io
 
 import pandas as pd
 from IPython.display import HTML
@@ -11,7 +9,7 @@ from earmark.audio.decode import decode
 from earmark.data.corpus import Corpus
 from earmark.errors import UnreadableAudio
 from earmark.recipes.settings import Feature
-from earmark.report.clips import player, plot_clip
+from earmark.report.clips import picture, player, plot_clip
 from earmark.report.style import MOST_TAGS
 from earmark.scoring import mistakes
 from earmark.scoring.ensemble import Ensemble
@@ -36,11 +34,9 @@ def worst_clips(ensemble: Ensemble, corpus: Corpus | None, feature: Feature) -> 
     for name, (labels, other, score, _) in mistakes.suspects(ensemble).head(WORST_CLIPS).iterrows():
         caption = f"{name}: labelled {labels or mistakes.NO_TAG}" + (f"; {other} scores {score:.2f}" if other else "")
         try:
-            sound, picture = decode(sources[name]), io.BytesIO()
+            sound = decode(sources[name])
         except (KeyError, UnreadableAudio):
             parts.append(f"<p>{html.escape(caption)}. Its audio is no longer there.</p>")
             continue
-        plot_clip(sound, feature, caption).savefig(picture, format="jpeg")
-        image = f"data:image/jpeg;base64,{base64.b64encode(picture.getvalue()).decode()}"
-        parts.append(f'<p><img alt="{html.escape(caption)}" src="{image}"><br>{player(sound)}</p>')
+        parts.append(f"<p>{picture(plot_clip(sound, feature, caption), caption)}<br>{player(sound)}</p>")
     return HTML("".join(parts))

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from earmark.data.tables import read_written
-from earmark.recipes.settings import Plan
+from earmark.recipes.settings import PROBE, Plan
 from earmark.report.style import BLUE, GREEN, GREY, MOST_TAGS, RED, bar_height, literal, panels
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.fusion import without
@@ -37,7 +37,11 @@ def member_table(ensemble: Ensemble, plan: Plan, metrics: Mapping[str, Any]) -> 
     recipes, members = [plan.by_name[name] for name in table.index], metrics["members"].values()
     table.insert(0, "feature", [recipe.feature.name for recipe in recipes])
     table.insert(1, "architecture", [recipe.network for recipe in recipes])
-    table.insert(2, "pretrained weights", [recipe.backbone or "none" for recipe in recipes])
+    table.insert(
+        2,
+        "pretrained weights",
+        [recipe.backbone or ("yamnet" if recipe.network == PROBE else "none") for recipe in recipes],
+    )
     table.insert(3, "loss", [cross_entropy(ensemble.truth, ensemble.members[name]) for name in table.index])
     if "verified" in metrics:
         for key in sorted({"lwlrap", "map3"} & metrics["verified"].keys()):

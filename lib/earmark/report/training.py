@@ -71,9 +71,10 @@ def plot_schedule(epochs: Sequence[Epoch]) -> Figure:
 def plot_history(history: pd.DataFrame, title: str) -> Figure:
     figure, (losses, scores) = panels(1, 2, title=title)
     losses.plot(history.epoch, history.train_loss, ".-", color=GREY, label="training")
-    losses.plot(history.epoch, history.valid_loss, ".-", color=BLUE, label="validation")
+    validated = history.dropna(subset="valid_loss")
+    losses.plot(validated.epoch, validated.valid_loss, ".-", color=BLUE, label="validation")
     losses.set(title="Loss", ylabel="cross-entropy (nats)")
-    scores.plot(history.epoch, history.lwlrap, ".-", color=BLUE, label="validation")
+    scores.plot(validated.epoch, validated.lwlrap, ".-", color=BLUE, label="validation")
     scores.set(title="lwlrap", ylabel="lwlrap (1 is best)", ylim=(0, 1.02))
     for panel in (losses, scores):
         _mark_epochs(panel, history)

@@ -10,6 +10,7 @@ import pandas as pd
 from earmark.data.corpus import Clip, multi_hot
 from earmark.data.folds import stratify
 from earmark.recipes.settings import Fusion
+from earmark.scoring.detection import Detection
 from earmark.scoring.fusion import fit, fuse_held_out
 from earmark.scoring.metrics import measure
 from earmark.scoring.thresholds import decide_held_out, fit_thresholds
@@ -17,8 +18,15 @@ from earmark.scoring.thresholds import decide_held_out, fit_thresholds
 
 class Ensemble:
     def __init__(
-        self, fusion: Fusion, clips: Sequence[Clip], tags: Sequence[str], members: Mapping[str, pd.DataFrame]
+        self,
+        fusion: Fusion,
+        clips: Sequence[Clip],
+        tags: Sequence[str],
+        members: Mapping[str, pd.DataFrame],
+        pull: float = 0,
     ) -> None:
+        """`pull` is `fit_thresholds`'."""
+        self.pull = pull
         self.fusion, self.tags, self.clips = fusion, list(tags), clips
         self.names = [clip.name for clip in clips]
         self.members = {name: scores.loc[self.names, self.tags].to_numpy() for name, scores in members.items()}
@@ -26,10 +34,11 @@ class Ensemble:
         self.folds = np.array([clip.fold for clip in clips])
         self.verified = np.array([bool(clip.verified) for clip in clips])
         # Weights and thresholds are scored on clips that they were not fitted on: other folds, or quarters of one.
-        self._held_out = self.folds if len(set(self.folds)) > 1 else stratify(clips)
+        self.held_out = self.folds if len(set(self.folds)) > 1 else stratify(clips)
+        self.detection: Detection | None = None  # where there are annotated recordings
 
     def scores_of(self, fusion: Fusion) -> np.ndarray:
-        return fuse_held_out(fusion, self.members, self.truth, self._held_out)
+        return fuse_held_out(fusion, self.members, self.truth, self.held_out)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -43,12 +52,12 @@ class Ensemble:
     @cached_property
     def thresholds(self) -> dict[str, float]:
         """What the model file gets: fitted on all the clips."""
-        return dict(zip(self.tags, fit_thresholds(self.truth, self.scores).tolist(), strict=True))
+        return dict(zip(self.tags, fit_thresholds(self.truth, self.scores, self.pull).tolist(), strict=True))
 
     @cached_property
     def decided(self) -> np.ndarray:
         """Yes or no for each clip and tag, by thresholds that were fitted without that clip."""
-        return decide_held_out(self.truth, self.scores, self._held_out)
+        return decide_held_out(self.truth, self.scores, self.held_out, self.pull)
 
     def measure(self, scores: np.ndarray) -> dict[str, Any]:
         figures: dict[str, Any] = measure(self.truth, scores)

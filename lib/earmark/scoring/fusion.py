@@ -22,15 +22,19 @@ def _stacked(fusion: Fusion, scores: Scores) -> np.ndarray:
     return np.stack([scores[part] if isinstance(part, str) else fuse(part, scores) for part in fusion.parts])
 
 
+def _combined(fusion: Fusion, weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    if fusion.method.endswith("geometric"):
+        return np.exp(np.tensordot(weights, np.log(np.maximum(parts, LEAST_PROBABILITY)), axes=1))
+    return np.tensordot(weights, parts, axes=1)
+
+
 def fuse(fusion: Fusion, scores: Scores) -> np.ndarray:
-    parts = _stacked(fusion, scores)
-    if fusion.method == "geometric":
-        return np.exp(np.tensordot(shares(fusion), np.log(np.maximum(parts, LEAST_PROBABILITY)), axes=1))
-    return np.tensordot(shares(fusion), parts, axes=1)
+    return _combined(fusion, shares(fusion), _stacked(fusion, scores))
 
 
 def is_fitted(fusion: Fusion) -> bool:
-    return fusion.method == "fitted" or any(is_fitted(part) for part in fusion.parts if isinstance(part, Fusion))
+    nested = (part for part in fusion.parts if isinstance(part, Fusion))
+    return fusion.method.startswith("fitted") or any(map(is_fitted, nested))
 
 
 def fit(fusion: Fusion, scores: Scores, truth: np.ndarray) -> Fusion:
@@ -40,12 +44,12 @@ def fit(fusion: Fusion, scores: Scores, truth: np.ndarray) -> Fusion:
     """
     parts = tuple(part if isinstance(part, str) else fit(part, scores, truth) for part in fusion.parts)
     fusion = fusion.model_copy(update={"parts": parts})
-    if fusion.method != "fitted" or len(parts) == 1 or not truth.any():
+    if not fusion.method.startswith("fitted") or len(parts) == 1 or not truth.any():
         return fusion
     metric, stacked = map3 if one_tag_each(truth) else lwlrap, _stacked(fusion, scores)
 
     def quality(weights: np.ndarray) -> float:
-        return metric(truth, np.tensordot(weights, stacked, axes=1)) if weights.any() else -1
+        return metric(truth, _combined(fusion, weights, stacked)) if weights.any() else -1
 
     weights = shares(fusion)
     for step in SEARCH_STEPS:

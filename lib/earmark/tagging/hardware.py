@@ -67,7 +67,7 @@ def training_dtype(device: torch.device, network: nn.Module | None = None) -> to
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def training_autocast(device: torch.device, network: nn.Module) -> torch.autocast:
+def training_autocast(device: torch.device, network: nn.Module | None = None) -> torch.autocast:
     dtype = training_dtype(device, network)
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
 

@@ -1,4 +1,4 @@
-"""Whether a tag is there: its score must reach its threshold, and the sound must be loud enough to be that tag."""
+"""The loudness gate of models that score trimmed, standardised windows, to which faint hiss sounds like rain."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from earmark.audio.loudness import Loudness
 from earmark.tagging.model_file import Header
 
 # For a model file that has none of its own.
-USUAL_THRESHOLD, USUAL_LEVEL_DB = 0.5, -35
+USUAL_LEVEL_DB = -35
 # How far under a tag's quieter training clips a sound may be. Standardised hiss looks like rain, so it gets little.
 STEADY_MARGIN_DB, MARGIN_DB = 6, 25
 FAINT_DB = -35  # a steady sound above this is never taken for hiss
@@ -14,7 +14,6 @@ FAINT_DB = -35  # a steady sound above this is never taken for hiss
 
 class Presence:
     def __init__(self, header: Header) -> None:
-        self.thresholds = np.array([header.thresholds.get(tag, USUAL_THRESHOLD) for tag in header.tags])
         self.levels = np.array([header.levels.get(tag, USUAL_LEVEL_DB) for tag in header.tags])
 
     def possible(self, loudness: Loudness) -> np.ndarray:

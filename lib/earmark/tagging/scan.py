@@ -1,99 +1,98 @@
-"""Finding events in long recordings, in memory that does not grow with their length.
+"""Finding events with a model that scores frames, in one pass and in memory that does not grow with the recording.
 
-A window moves along the recording, and its audible part is scored as a clip. Time is counted in slices of a window.
-Each slice gets the mean score of the windows that heard it, and an event is a run of slices at a tag's threshold.
+The recording is scored in pieces with margins. Frames and windows lie where they would in the whole recording, so the
+events depend neither on the pieces nor on the blocks that the decoder gives.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from earmark.audio.decode import Sound, blocks
-from earmark.audio.loudness import loudness
+from earmark.audio.decode import Sound, blocks, resample
 from earmark.audio.source import Source
 from earmark.data.events import Event
-from earmark.errors import EarmarkError
+from earmark.features.bands import Bands
+from earmark.features.extract import Extractor
 from earmark.messages import progress_bar
 from earmark.parallel import on_all_cores
-from earmark.tagging.model_file import Header
-from earmark.tagging.presence import Presence
+from earmark.recipes.settings import Plan
+from earmark.scoring.decoding import CONTEXT_FRAMES, RUN, Rule, as_events, find_runs, join_runs
+from earmark.scoring.frames import fused_frames
+from earmark.tagging.frame_scorer import FrameScorer
 
-SLICES = 40  # in a window
-JOIN_SLICES = 10  # events of one tag that are no further apart become one
-WINDOWS_AT_A_TIME = 96
-LONGEST_WINDOW_SECONDS = 60
+PIECE_FRAMES = 1 << 14  # of the finest feature
+
+
+class Piece(NamedTuple):
+    sound: Sound
+    begins: int  # the second at which the sound begins, margin included
+    start: int  # the seconds that this piece answers for
+    stop: float
 
 
 class Scanner:
-    """`window` is in seconds, by default the model's own. `threshold` replaces the model's, for every tag."""
+    """`overlap` replaces the share of a window that the next one hears again."""
 
     def __init__(
-        self,
-        header: Header,
-        score: Callable[[Sequence[Sound]], np.ndarray],
-        window: float | None = None,
-        overlap: float = 0.5,
-        threshold: float | None = None,
+        self, plan: Plan, scorers: Mapping[str, FrameScorer], rules: Mapping[str, Rule], overlap: float | None = None
     ) -> None:
-        if not (window is None or 0 < window <= LONGEST_WINDOW_SECONDS):
-            raise EarmarkError(f"window must be above 0 and at most {LONGEST_WINDOW_SECONDS} seconds, not {window}")
-        if not (0 <= overlap < 1 and (threshold is None or 0 < threshold <= 1)):
-            raise EarmarkError("overlap must be at least 0 and under 1; threshold above 0 and at most 1")
-        self.tags, self.score, self.presence = header.tags, score, Presence(header)
-        self.window = window or min(recipe.window_seconds for recipe in header.plan.recipes)
-        self.hop = max(1, round(SLICES * (1 - overlap)))
-        self.thresholds = self.presence.thresholds if threshold is None else threshold
+        self.plan, self.scorers, self.rules, self.rate = plan, scorers, rules, plan.finest.frame_rate
+        self.windows = {n: s.windows if overlap is None else s.windows.overlapping(overlap) for n, s in scorers.items()}
+        # Whole seconds, at which the samples of every rate line up.
+        self.margin = math.ceil(2.1 * max(r.window_seconds for r in plan.recipes) + CONTEXT_FRAMES / self.rate)
+        self.length = max(math.ceil(PIECE_FRAMES / self.rate), 4 * self.margin)
 
-    def _slice_size(self, rate: int) -> int:
-        return max(2, int(self.window * rate / SLICES))
-
-    def _windows(self, audio: Source | Sound) -> Iterator[Sound]:
-        """The last ones are shorter, and run to the end of the recording."""
-        held = np.zeros(0, dtype=np.float32)
+    def _pieces(self, audio: Source | Sound) -> Iterator[Piece]:
+        held, begins, start = list[np.ndarray](), 0, 0
         for samples, rate in blocks(audio):
-            held, size = np.concatenate([held, samples]), self._slice_size(rate)
-            while len(held) >= SLICES * size:
-                yield Sound(held[: SLICES * size], rate)
-                held = held[self.hop * size :]
-        yield from (Sound(held[start:], rate) for start in range(0, len(held), self.hop * size))
+            held.append(samples)
+            while sum(map(len, held)) >= (size := (start + self.length + self.margin - begins) * rate):
+                joined = np.concatenate(held)
+                yield Piece(Sound(joined[:size], rate), begins, start, start + self.length)
+                start += self.length
+                held, begins = [joined[(start - self.margin - begins) * rate :]], start - self.margin
+        yield Piece(Sound(np.concatenate(held), rate), begins, start, math.inf)
 
-    def _slice_scores(self, windows: Sequence[Sound], carried: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(slices, tags) up to where the next window starts, and the sums that reach beyond, to be carried."""
-        size = self._slice_size(windows[0].rate)
-        measured = on_all_cores(lambda window: loudness(window, size), windows)
-        possible = [self.presence.possible(own) for own in measured]
-        spans = {place: own.audible for place, own in enumerate(measured) if possible[place].any()}
-        parts = [Sound(windows[p].samples[s.start * size : s.stop * size], windows[p].rate) for p, s in spans.items()]
-        done = len(windows) * self.hop
-        sums = np.pad(carried, ((0, done), (0, 0)))  # the last column is the weight
-        for (place, span), scores in zip(spans.items(), self.score(parts), strict=True):
-            # A window that caught only the edge of a sound has little say.
-            sums[place * self.hop :][span] += (span.stop - span.start) * np.append(scores * possible[place], 1)
-        return sums[:done, :-1] / np.maximum(sums[:done, -1:], 1), sums[done:]
+    def _spectrogram(self, piece: Piece, member: str) -> tuple[float, np.ndarray]:
+        """The member's feature from the first moment at which one of its windows starts, and that moment."""
+        feature = self.plan.by_name[member].feature
+        skipped = -piece.begins * feature.rate % (self.windows[member].hop * feature.hop)
+        samples = resample(piece.sound, feature.rate).samples[skipped:]
+        return piece.begins + skipped / feature.rate, Extractor(Sound(samples, feature.rate)).stored(feature)
+
+    def _runs(self, piece: Piece) -> Iterator[tuple[str, np.ndarray]]:
+        members = list(self.scorers)
+        heard = dict(zip(members, on_all_cores(lambda name: self._spectrogram(piece, name), members), strict=True))
+        scored = {
+            name: (begins, next(self.scorers[name].frames([spectrogram], self.windows[name])))
+            for name, (begins, spectrogram) in heard.items()
+        }
+        begins, spectrogram = next(heard[r.name] for r in self.plan.recipes if r.feature == self.plan.finest)
+        first = round(begins * self.rate)
+        scores = fused_frames(self.plan, scored, first + np.arange(len(spectrogram)))
+        part = slice(*(math.ceil(min(second * self.rate - first, len(scores))) for second in piece[2:]))
+        bands, highest = Bands(spectrogram, self.plan.finest), scores[:, 0].max(axis=0)
+        for column, (tag, rule) in enumerate(self.rules.items()):
+            if highest[column] > rule.floor:
+                runs = find_runs(scores[:, :, column].T, rule, self.rate, part)
+                for row in np.flatnonzero(runs["score"] >= rule.threshold):
+                    runs["low"][row], runs["high"][row] = bands.of(int(runs["start"][row]), int(runs["stop"][row]))
+                for field in ("start", "stop", "onset"):
+                    runs[field] += first
+                yield tag, runs
 
     def events(self, audio: Source | Sound, name: str = "") -> list[Event]:
-        runs: list[list[list[float]]] = [[] for _ in self.tags]  # for each tag: start, stop and best score
-        windows, carried, done, end = self._windows(audio), np.zeros((SLICES, len(self.tags) + 1)), 0, 0.0
+        runs = {tag: [np.zeros(0, RUN)] for tag in self.rules}
         with progress_bar(None, name, "s of audio") as bar:
-            while batch := list(islice(windows, WINDOWS_AT_A_TIME)):
-                scores, carried = self._slice_scores(batch, carried)
-                edges = np.diff((scores >= self.thresholds).T, axis=1, prepend=False, append=False)
-                for (tag, start), (_, stop) in np.argwhere(edges).reshape(-1, 2, 2).tolist():
-                    _extend(runs[tag], done + start, done + stop, scores[start:stop, tag].max())
-                seconds = self._slice_size(batch[0].rate) / batch[0].rate
-                done += len(scores)
-                end = (done - self.hop) * seconds + batch[-1].seconds
-                bar.update(round(len(scores) * seconds))
+            for piece in self._pieces(audio):
+                for tag, found in self._runs(piece):
+                    runs[tag].append(found)
+                seconds = piece.begins + piece.sound.seconds
+                bar.update(round(min(seconds, piece.stop) - piece.start))
         return sorted(
-            Event(round(start * seconds, 4), round(min(stop * seconds, end), 4), tag, round(float(score), 4))
-            for tag, own in zip(self.tags, runs, strict=True)
-            for start, stop, score in own
+            event
+            for tag, rule in self.rules.items()
+            for event in as_events(join_runs(np.concatenate(runs[tag]), rule, self.rate), tag, rule.threshold, seconds)
         )
-
-
-def _extend(runs: list[list[float]], start: int, stop: int, score: float) -> None:
-    if runs and start - runs[-1][1] <= JOIN_SLICES:
-        runs[-1][1:] = stop, max(runs[-1][2], score)
-    else:
-        runs.append([start, stop, score])

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from earmark.errors import EarmarkError
 from earmark.features.windows import covering_starts, cut_windows, sparse_starts
 from earmark.networks.streamlined import streamlined
 from earmark.recipes.settings import Recipe, Windows
@@ -33,6 +34,11 @@ def as_input(windows: np.ndarray, device: torch.device) -> Tensor:
 
 def probabilities(recipe: Recipe, logits: Tensor) -> Tensor:
     return logits.sigmoid() if recipe.activation == "sigmoid" else logits.softmax(dim=1)
+
+
+def require_finite(scores: np.ndarray) -> None:
+    if not np.isfinite(scores).all():
+        raise EarmarkError("the model gives scores that are not numbers, so its weights are damaged")
 
 
 def pooled(sigmoid: bool, parts: np.ndarray) -> np.ndarray:
@@ -73,5 +79,6 @@ class Scorer:
 
         with exact_inference():
             outputs = torch.cat(on_all_threads(score, range(len(steps)), self.device)).cpu().double().numpy()
+        require_finite(outputs)
         owners, sigmoid = np.concatenate([clips for _, (clips, _) in steps]), self.recipe.activation == "sigmoid"
         return np.stack([pooled(sigmoid, outputs[owners == clip]) for clip in range(len(spectrograms))])

@@ -1,13 +1,11 @@
 """The one path from audio to scores, for `tag`, `scan` and `submit` alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from torch import nn
 
 from earmark.audio.decode import LONGEST_CLIP_SECONDS, Sound, from_array, pieces
 from earmark.audio.loudness import loudness
@@ -16,17 +14,19 @@ from earmark.data.events import EVENT_COLUMNS, Event, event_rows
 from earmark.data.names import name_audio
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.extract import Extractor
-from earmark.messages import progress_bar
-from earmark.networks import build_network
-from earmark.networks.graph import Replay
+from earmark.messages import progress_bar, say
 from earmark.parallel import cores, on_all_cores
-from earmark.recipes.settings import Feature, Recipe
+from earmark.recipes.settings import Feature
+from earmark.scoring.decision import Decision
 from earmark.scoring.fusion import fuse
+from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device
 from earmark.tagging.model_file import Header, Weights, load_model
+from earmark.tagging.networks import stored_networks
 from earmark.tagging.presence import Presence
 from earmark.tagging.scan import Scanner
-from earmark.tagging.scorer import Scorer, pooled
+from earmark.tagging.scorer import pooled
+from earmark.tagging.window_scan import WindowScanner
 
 if TYPE_CHECKING:  # the command does without pandas, whose import takes longer than tagging a clip
     import pandas as pd
@@ -37,6 +37,7 @@ Clips = Mapping[str, Source | Sound]
 Spectrograms = dict[Feature, np.ndarray]
 OnUnreadable = Callable[[str, UnreadableAudio], object]
 
+LONGEST_WINDOW_SECONDS = 60
 CLIPS_PER_CORE = 16  # decoded at a time, so memory does not grow with the number of files
 
 
@@ -65,22 +66,10 @@ class Tagger:
     """A trained model: `Tagger.load("runs/demo").tag(["dog.wav"])`."""
 
     def __init__(self, header: Header, weights: Weights, fast: bool = False) -> None:
-        self.header, self.tags, self.plan, self.presence = header, list(header.tags), header.plan, Presence(header)
-        self.networks = {recipe.name: self._folds(recipe, weights) for recipe in self.plan.recipes}
-        self.scorers = {r.name: Scorer(r, self.networks[r.name], best_device(), fast) for r in self.plan.recipes}
-
-    def _folds(self, recipe: Recipe, weights: Weights) -> list[nn.Module]:
-        states = [weights[recipe.name, fold] for fold in self.header.folds]
-        try:
-            if recipe.backbone:
-                return [Replay(self.header.graphs[recipe.name], state, best_device()) for state in states]
-            blank = build_network(recipe, len(self.tags)).to(best_device()).eval()
-            networks = [blank, *(deepcopy(blank) for _ in states[1:])]  # copying is faster than drawing weights
-            for network, state in zip(networks, states, strict=True):
-                network.load_state_dict(state)
-        except (RuntimeError, KeyError):
-            raise EarmarkError(f"the model's weights for {recipe.name} do not fit this version's network") from None
-        return networks
+        self.header, self.tags, self.plan = header, list(header.tags), header.plan
+        self.decision = Decision(self.tags, header.thresholds, header.rules)
+        self.networks = {recipe.name: stored_networks(header, weights, recipe) for recipe in self.plan.recipes}
+        self.scorers = {r.name: scorer_for(r, self.networks[r.name], best_device(), fast) for r in self.plan.recipes}
 
     @classmethod
     def load(cls, model: AnyPath, fast: bool = False) -> Self:
@@ -101,7 +90,10 @@ class Tagger:
     def scan(
         self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None, **options: Any
     ) -> "pd.DataFrame":
-        """The events in long recordings: `fname`, `start`, `end`, `tag` and `score`. The options are `Scanner`'s."""
+        """The events in long recordings: `fname`, `start`, `end`, `tag` and `score`.
+
+        The options are those of `earmark scan`: `threshold`, `overlap` and `window`.
+        """
         import pandas as pd
 
         found = self.scan_clips(_named(paths, rate), on_unreadable, **options)
@@ -113,10 +105,26 @@ class Tagger:
         scores = np.array([own.scores for own in tagged.values()], dtype=np.float32).reshape(-1, len(self.tags))
         return pd.DataFrame(scores, index=pd.Index(list(tagged), name="fname"), columns=self.tags)
 
+    def _scanner(
+        self, window: float | None = None, overlap: float | None = None, threshold: float | None = None
+    ) -> Scanner | WindowScanner:
+        if not (window is None or 0 < window <= LONGEST_WINDOW_SECONDS):
+            raise EarmarkError(f"window must be above 0 and at most {LONGEST_WINDOW_SECONDS} seconds, not {window}")
+        if not (0 <= (overlap or 0) < 1 and (threshold is None or 0 < threshold <= 1)):
+            raise EarmarkError("overlap must be at least 0 and under 1; threshold above 0 and at most 1")
+        if not self.plan.hears_time:
+            thresholds = np.full(len(self.tags), threshold) if threshold else self.decision.thresholds
+            return WindowScanner(self.header, self.score_sounds, thresholds, window, overlap)
+        if window:
+            say("This model scores every frame, so the window's length has no effect")
+        scorers = {name: scorer for name, scorer in self.scorers.items() if isinstance(scorer, FrameScorer)}
+        rules = self.decision.rules(min(recipe.window_seconds for recipe in self.plan.recipes), threshold)
+        return Scanner(self.plan, scorers, rules, overlap)
+
     def scan_clips(
         self, clips: Clips, on_unreadable: OnUnreadable, **options: Any
     ) -> Iterator[tuple[str, list[Event]]]:
-        scanner = Scanner(self.header, self.score_sounds, **options)
+        scanner = self._scanner(**options)
         for name, audio in clips.items():
             try:
                 yield name, scanner.events(audio, name)
@@ -137,8 +145,7 @@ class Tagger:
                 rows = iter(self._score([part for parts in readable.values() for part, _ in parts]))
                 for name, parts in readable.items():
                     scores = pooled(self.plan.learns_untagged, np.stack([next(rows) for _ in parts]))
-                    there = np.any([possible for _, possible in parts], axis=0) & (scores >= self.presence.thresholds)
-                    heard = [self.tags[tag] for tag in np.argsort(-scores) if there[tag]]
+                    heard = self.decision.heard(scores * np.any([possible for _, possible in parts], axis=0))
                     tagged[name] = Tagged(scores.astype(np.float32), heard)
                 bar.update(len(chunk))
         return tagged
@@ -150,9 +157,14 @@ class Tagger:
         """For each piece of the audio, which is one unless it is very long: its features, and the tags it may have."""
         try:
             sounds = pieces(audio, LONGEST_CLIP_SECONDS)
-            return [(self._spectrograms(sound), self.presence.possible(loudness(sound))) for sound in sounds]
+            return [(self._spectrograms(sound), self._possible(sound)) for sound in sounds]
         except UnreadableAudio as reason:
             return reason
+
+    def _possible(self, sound: Sound) -> np.ndarray:
+        return (
+            np.ones(len(self.tags), bool) if self.plan.hears_time else Presence(self.header).possible(loudness(sound))
+        )
 
     def _spectrograms(self, sound: Sound) -> Spectrograms:
         extractor = Extractor(sound)

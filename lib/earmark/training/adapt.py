@@ -1,13 +1,20 @@
 """Fitting a recipe to the size of a data set and the length of its clips."""
 
+import functools
+
 import numpy as np
 
+from earmark.data.corpus import Corpus
+from earmark.errors import EarmarkError
 from earmark.features.dataset import Dataset
+from earmark.messages import say
 from earmark.recipes.settings import Plan, Recipe
 
 SMALL_SET = 320  # fewer clips than this come round several times in an epoch
 LONG_CLIP_WINDOWS = 4  # a clip counts once more for each so many windows of its length
 LEAST_FRAMES = 64
+FRAMES_PER_EVENT = 12  # in one of median length
+HOP_FACTORS, LEAST_FFT_FACTOR = (1 / 8, 2), 1 / 2
 
 
 def epoch_size(recipe: Recipe, curated: float, noisy: int) -> int:
@@ -18,21 +25,70 @@ def epoch_size(recipe: Recipe, curated: float, noisy: int) -> int:
     return recipe.batch_size * max(1, round(max(clips, (clips * SMALL_SET) ** 0.5) / recipe.batch_size))
 
 
+def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
+    """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events."""
+    lengths = [event.end - event.start for clip in corpus.curated for event in clip.events or ()]
+    if not (recipe.adapt and recipe.hears_time and lengths):
+        return recipe
+    feature = recipe.feature
+    wanted = np.median(lengths) / FRAMES_PER_EVENT * feature.frame_rate
+    factor = 2.0 ** round(np.log2(np.clip(wanted, *HOP_FACTORS)))
+    changes = {"hop": max(1, int(feature.hop * factor)), "fft": int(feature.fft * max(factor, LEAST_FFT_FACTOR))}
+    return recipe.model_copy(update={"feature": feature.model_copy(update=changes)})
+
+
+def annotated_epoch_size(recipe: Recipe, seconds: float) -> int:
+    """Windows in an epoch, for so much annotated audio: with the root of its length, so that time grows slowly."""
+    windows = (SMALL_SET * seconds / recipe.window_seconds) ** 0.5
+    return recipe.clips_per_epoch or recipe.batch_size * max(1, round(windows / recipe.batch_size))
+
+
 def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
     if not recipe.adapt:
         return recipe
-    corpus, windows = dataset.corpus, recipe.windows
-    kept = [dataset.summaries[clip.source].kept[recipe.feature.silence].seconds for clip in corpus.curated if clip.tags]
-    lengths = recipe.feature.frames(np.array(kept))
-    # No wider than most clips: the rest would be repeats.
-    frames = min(windows.frames, max(LEAST_FRAMES, 32 * int(np.ceil(np.quantile(lengths, 0.75) / 32))))
-    if frames < windows.frames:
-        hop = max(1, windows.hop * frames // windows.frames)
-        windows = windows.model_copy(update={"frames": frames, "hop": hop, "repeat_to": frames})
-    repeats = np.clip(lengths / (LONG_CLIP_WINDOWS * frames), 1, 8).mean()
-    clips = epoch_size(recipe, repeats * len(corpus.curated) * (1 - 1 / len(corpus.folds)), len(corpus.noisy))
+    corpus, windows, training_share = dataset.corpus, recipe.windows, 1 - 1 / len(dataset.corpus.folds)
+    recipe, clips = with_resolution(recipe, corpus), 0
+    annotated = [dataset.summaries[clip.source].seconds for clip in corpus.curated if clip.events is not None]
+    if annotated:
+        clips = annotated_epoch_size(recipe, training_share * sum(annotated))
+    if tagged := [clip for clip in corpus.curated if clip.tags and clip.events is None]:
+        lengths = recipe.feature.frames(np.array([dataset.seconds(clip, recipe.feature) for clip in tagged]))
+        # No wider than most clips: the rest would be repeats.
+        frames = min(windows.frames, max(LEAST_FRAMES, 32 * int(np.ceil(np.quantile(lengths, 0.75) / 32))))
+        if frames < windows.frames and not annotated:
+            hop = max(1, windows.hop * frames // windows.frames)
+            windows = windows.model_copy(update={"frames": frames, "hop": hop, "repeat_to": frames})
+        repeats = np.clip(lengths / (LONG_CLIP_WINDOWS * windows.frames), 1, 8).mean()
+        count = repeats * (len(corpus.curated) - len(annotated)) * training_share
+        clips += epoch_size(recipe, count, len(corpus.noisy))
+    clips = recipe.clips_per_epoch or clips
     return recipe.model_copy(update={"windows": windows, "clips_per_epoch": clips, "adapt": False})
 
 
+@functools.cache
+def _has_yamnet() -> bool:
+    from earmark.networks.yamnet_weights import yamnet_file
+
+    try:
+        yamnet_file()
+    except EarmarkError as error:
+        say(f"Going on without YAMNet, which is more accurate on everyday sounds and turns away speech: {error}")
+        return False
+    return True
+
+
+def usable(plan: Plan, corpus: Corpus | None = None) -> Plan:
+    """The plan without its partner if that cannot be fetched, or if its steps would blur annotated events."""
+    annotated = corpus is not None and any(clip.events for clip in corpus.clips)
+    return plan if plan.alone and not annotated and _has_yamnet() else plan.without_partner()
+
+
+def plan_for_labels(plan: Plan, corpus: Corpus) -> Plan:
+    """The plan as far as the labels settle it, before any audio is read."""
+    plan = usable(plan, corpus)
+    return plan.model_copy(update={"recipes": tuple(with_resolution(recipe, corpus) for recipe in plan.recipes)})
+
+
 def adapted_plan(plan: Plan, dataset: Dataset) -> Plan:
+    plan = usable(plan, dataset.corpus)
     return plan.model_copy(update={"recipes": tuple(adapted(recipe, dataset) for recipe in plan.recipes)})

@@ -1,4 +1,4 @@
-"""Random changes to training windows. Heights are shares of the bins, and levels are standard deviations."""
+"""Random changes to training windows. Heights are shares of the bins, and levels are in the windows' units."""
 
 import numpy as np
 import torch
@@ -57,7 +57,8 @@ class Augment(Callback):
 
     def before_batch(self) -> None:
         recipe, windows = self.recipe, self.xb[0][:, 0]
-        amounts = recipe.shift, recipe.colour, recipe.hiss, recipe.mask
+        hiss = 0 if recipe.hears_time else recipe.hiss  # `Scenes` has mixed in real hiss
+        amounts = recipe.shift, recipe.colour, hiss, recipe.mask
         for amount, change in zip(amounts, (self._shifted, self._coloured, self._over_hiss, self._masked), strict=True):
             windows = change(windows) if amount else windows
         self.learn.xb = (windows.contiguous().unsqueeze(3).permute(0, 3, 1, 2),)

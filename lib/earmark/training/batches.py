@@ -9,10 +9,11 @@ import torch
 
 from earmark.data.corpus import multi_hot
 from earmark.features.cache import Cache, Variant
-from earmark.features.windows import cut_windows, loud_start_odds, spread_starts, training_starts
+from earmark.features.windows import covering_starts, cut_windows, loud_start_odds, spread_starts, training_starts
 from earmark.recipes.settings import Recipe
+from earmark.tagging.frame_scorer import scorer_for
 from earmark.tagging.hardware import best_device
-from earmark.tagging.scorer import Scorer, as_input
+from earmark.tagging.scorer import as_input
 from earmark.training.split import Example
 
 CLIPS_SCORED_AT_A_TIME = 32
@@ -26,17 +27,31 @@ class Batches:
 
     def __init__(self, examples: Sequence[Example], recipe: Recipe, tags: Sequence[str], cache: Cache) -> None:
         self.examples, self.recipe, self.tags, self.cache = examples, recipe, tags, cache
-        self.truth = multi_hot([example.clip.tags for example in examples], tags)
+        self.truth = multi_hot([example.tags for example in examples], tags)
         self.rng: np.random.Generator | None = None
         self._odds: dict[Example, np.ndarray] = {}
 
+    def fixed_starts(self, frames: int) -> np.ndarray:
+        """The windows that stand for a clip between epochs: all of it, but for the papers' few."""
+        if self.recipe.activation == "sigmoid":
+            return covering_starts(frames, self.recipe.windows.overlapping(0))
+        return spread_starts(frames, self.recipe.windows, self.recipe.windows_per_clip)
+
     @property
-    def _edges(self) -> list[int]:
+    def window_counts(self) -> list[int]:
+        """How many windows each example gives."""
+        if self.rng:
+            return [self.recipe.windows_per_clip] * len(self.examples)
+        return [len(self.fixed_starts(len(self.spectrogram(example)))) for example in self.examples]
+
+    @property
+    def batch_sizes(self) -> list[int]:
+        total, each = sum(self.window_counts), self.recipe.windows_per_clip
         # A last batch of one clip joins the batch before it.
-        return [*range(0, max(1, len(self.examples) - 1), self.recipe.batch_size), len(self.examples)]
+        return np.diff([*range(0, max(1, total - each), self.recipe.batch_size * each), total]).tolist()
 
     def __len__(self) -> int:
-        return len(self._edges) - 1
+        return len(self.batch_sizes)
 
     def chosen(self, rows: np.ndarray, truth: np.ndarray | None = None) -> "Batches":
         subset = copy(self)
@@ -62,6 +77,11 @@ class Batches:
         epoch.rng = rng
         return epoch
 
+    def unchanged(self, windows: int, rng: np.random.Generator) -> "Batches":
+        """Each clip once and whole, or a random choice of them that makes about so many windows."""
+        rows = rng.permutation(list({example.clip.name: row for row, example in enumerate(self.examples)}.values()))
+        return self.chosen(rows[: 1 + np.searchsorted(np.cumsum(self.chosen(rows).window_counts), windows)])
+
     def mixed_with(self, other: "Batches", rng: np.random.Generator) -> "Batches":
         both = copy(self)
         both.examples, both.truth = [*self.examples, *other.examples], np.vstack([self.truth, other.truth])
@@ -70,16 +90,19 @@ class Batches:
     def spectrogram(self, example: Example) -> np.ndarray:
         return self.cache.read(example.clip.digest, Variant(self.recipe.feature, example.effect))
 
+    def spectrograms(self) -> Iterator[list[np.ndarray]]:
+        """Every example's, some at a time."""
+        for first in range(0, len(self.examples), CLIPS_SCORED_AT_A_TIME):
+            yield [*map(self.spectrogram, self.examples[first : first + CLIPS_SCORED_AT_A_TIME])]
+
     def scores(self, network: torch.nn.Module) -> Iterator[np.ndarray]:
         """Whole clips' scores, some clips at a time, exactly as tagging would give them."""
-        score = Scorer(self.recipe, [network], best_device())
-        for first in range(0, len(self.examples), CLIPS_SCORED_AT_A_TIME):
-            yield score([*map(self.spectrogram, self.examples[first : first + CLIPS_SCORED_AT_A_TIME])])
+        return map(scorer_for(self.recipe, [network], best_device()), self.spectrograms())
 
     def _windows(self, example: Example) -> np.ndarray:
         spectrogram, windows, count = self.spectrogram(example), self.recipe.windows, self.recipe.windows_per_clip
         if not self.rng:
-            return cut_windows(spectrogram, spread_starts(len(spectrogram), windows, count), windows)
+            return cut_windows(spectrogram, self.fixed_starts(len(spectrogram)), windows)
         if self.recipe.loud_crops:
             if example not in self._odds:
                 self._odds[example] = loud_start_odds(spectrogram, windows)
@@ -89,9 +112,13 @@ class Batches:
         speeds = np.exp(self.rng.uniform(-1, 1, count) * self.recipe.stretch) if self.recipe.stretch else None
         return cut_windows(spectrogram, starts, windows, speeds)
 
+    def pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each window with its targets."""
+        for example, truth in zip(self.examples, self.truth, strict=True):
+            yield from ((window, truth) for window in self._windows(example))
+
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        device, edges = best_device(), self._edges
-        targets = torch.from_numpy(self.truth).float().to(device)
-        for start, stop in itertools.pairwise(edges):
-            windows = np.concatenate([self._windows(example) for example in self.examples[start:stop]])
-            yield as_input(windows, device), targets[start:stop].repeat_interleave(self.recipe.windows_per_clip, dim=0)
+        device, pairs = best_device(), self.pairs()
+        for size in self.batch_sizes:
+            windows, targets = map(np.stack, zip(*itertools.islice(pairs, size), strict=True))
+            yield as_input(windows, device), torch.from_numpy(targets).float().to(device, non_blocking=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from fastai.callback.core import Callback
+from fastai.callback.core import Callback, CancelValidException
 from fastai.callback.fp16 import MixedPrecision
 
 from earmark.recipes.settings import Recipe
@@ -75,7 +75,18 @@ class Mixup(Callback):
         share = torch.from_numpy(self.rng.beta(self.alpha, self.alpha, count)).float()
         share = share.to(windows.device, non_blocking=True)
         self.learn.xb = (windows.lerp_(windows[others], share[:, None, None, None]),)
-        self.learn.yb = (targets.lerp(targets[others], share[:, None]),)
+        self.learn.yb = (targets.lerp(targets[others], share.view(-1, *[1] * (targets.ndim - 1))),)
+
+
+class ValidateEvery(Callback):
+    """Validate only after every so many epochs, and the last, where whole clips would take much of the time."""
+
+    def __init__(self, epochs: int) -> None:
+        self.epochs = epochs
+
+    def before_validate(self) -> None:
+        if (self.n_epoch - 1 - self.epoch) % self.epochs:
+            raise CancelValidException
 
 
 class WeightAveraging(Callback):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pandas as pd
 import torch
 from fastai.callback.core import Callback
@@ -10,13 +11,14 @@ from fastai.callback.core import Callback
 from earmark.errors import EarmarkError
 from earmark.messages import progress_bar
 from earmark.recipes.settings import Recipe
+from earmark.scoring.frames import pooled_over_time
 from earmark.scoring.metrics import cross_entropy, lwlrap
-from earmark.tagging.scorer import probabilities
+from earmark.tagging.scorer import pooled, probabilities
 from earmark.training.schedule import Epoch
 
 
 class History(Callback):
-    """One row per epoch. Validation scores whole clips, from `windows_per_clip` windows each, and chooses nothing."""
+    """One row per epoch. Validation pools each clip's fixed windows, and chooses nothing."""
 
     order = -6  # its check comes before the other callbacks read the schedule
 
@@ -45,6 +47,7 @@ class History(Callback):
     def before_epoch(self) -> None:
         # Kept as tensors until the epoch ends, so that a GPU never waits for a step's loss.
         self.step_losses: list[torch.Tensor] = []
+        self.valid_losses: list[torch.Tensor] = []
         self.probabilities: list[torch.Tensor] = []
 
     def after_batch(self) -> None:
@@ -52,20 +55,36 @@ class History(Callback):
             self.step_losses.append(self.loss.detach())
             self.on_progress((self.epoch + (self.iter + 1) / self.n_iter) / self.n_epoch)
         else:
-            self.probabilities.append(probabilities(self.recipe, self.pred))
+            self.valid_losses.append(self.loss.detach() * len(self.pred))
+            self.probabilities.append(self._window_scores())
+
+    def _window_scores(self) -> torch.Tensor:
+        if self.pred.ndim == 2:
+            return probabilities(self.recipe, self.pred)
+        return torch.from_numpy(pooled_over_time(self.pred[:, 0].sigmoid().permute(2, 0, 1).cpu().numpy()))
+
+    def _validation(self) -> tuple[float, float]:
+        """The loss and lwlrap. The papers' loss is that of whole clips; the others' is the one that trains."""
+        truth, sigmoid = self.dls.valid.truth, self.recipe.activation == "sigmoid"
+        windows = torch.cat(self.probabilities).cpu().split(self.dls.valid.window_counts)
+        scores = np.stack([pooled(sigmoid, own.numpy()) for own in windows])
+        self._require_finite(scores.sum())
+        loss = sum(self.valid_losses) / sum(map(len, windows)) if sigmoid else cross_entropy(truth, scores)
+        return float(loss), lwlrap(truth, scores) if truth.any() else math.nan
+
+    def _require_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise EarmarkError(f"the loss became NaN in epoch {self.epoch + 1}; try a lower learning_rate")
 
     def after_epoch(self) -> None:
         if not self.step_losses:  # a skipped epoch, or a prediction
             return
-        loss = torch.stack(self.step_losses).mean().item()
-        truth = self.dls.valid.truth
-        scores = torch.cat(self.probabilities).view(len(truth), -1, truth.shape[1]).mean(dim=1).cpu().numpy()
-        if not math.isfinite(loss + scores.sum()):
-            raise EarmarkError(f"the loss became NaN in epoch {self.epoch + 1}; try a lower learning_rate")
-        ranked = lwlrap(truth, scores) if truth.any() else math.nan
-        measured = {"train_loss": loss, "valid_loss": cross_entropy(truth, scores), "lwlrap": ranked}
+        self._require_finite(loss := torch.stack(self.step_losses).mean().item())
+        valid_loss, ranked = self._validation() if self.probabilities else (math.nan, math.nan)
+        measured = {"train_loss": loss, "valid_loss": valid_loss, "lwlrap": ranked}
         self.rows.append(self.epochs[self.epoch]._asdict() | measured)
-        self.note(f"epoch {self.epoch + 1} of {self.n_epoch}: loss {loss:.4f}, validation lwlrap {ranked:.4f}")
+        validation = f", validation loss {valid_loss:.4f} and lwlrap {ranked:.4f}" if self.probabilities else ""
+        self.note(f"epoch {self.epoch + 1} of {self.n_epoch}: loss {loss:.4f}{validation}")
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(self.rows).rename(columns={"number": "epoch"})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,15 @@ from fastai.callback.core import Callback, TrainEvalCallback
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper
+from scipy import sparse
 
+from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset
 from earmark.networks import build_network
-from earmark.recipes.settings import Recipe
+from earmark.recipes.settings import PROBE, Recipe
+from earmark.scoring.detection import compressed
+from earmark.scoring.frames import pooled_over_time
+from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
 from earmark.training.adapt import adapted
 from earmark.training.augment import Augment
@@ -25,14 +31,20 @@ from earmark.training.callbacks import (
     NoisyEpochs,
     RateSchedule,
     Shuffle,
+    ValidateEvery,
     WeightAveraging,
 )
 from earmark.training.checkpoint import Checkpoint
 from earmark.training.history import History
+from earmark.training.losses import loss_of
 from earmark.training.noisy import NoisyFirst
-from earmark.training.optimisers import loss_of, make_optimiser
+from earmark.training.optimisers import make_optimiser
+from earmark.training.probe import SolveHeads
+from earmark.training.scenes import Scenes
 from earmark.training.schedule import plan_epochs
 from earmark.training.split import copies_wanted, split_fold
+
+VALIDATION_SPACING = 5  # training windows for each that validates between epochs
 
 Progress = Callable[[float], object]  # told the share of the work that is done
 
@@ -50,8 +62,11 @@ def make_learner(
     """
     recipe = adapted(recipe, dataset)
     split, tags, device = split_fold(dataset.corpus, recipe, fold), dataset.corpus.tags, best_device()
+    if recipe.feature not in dataset.features:  # its resolution was fitted to the data
+        dataset.cache.fill({clip.source: [Variant(recipe.feature)] for clip in dataset.corpus.clips})
     dataset.cache.fill(copies_wanted(split, recipe))
-    curated, noisy, validation = (Batches(examples, recipe, tags, dataset.cache) for examples in split)
+    kind = Scenes if recipe.hears_time else Batches
+    curated, noisy, validation = (kind(examples, recipe, tags, dataset.cache) for examples in split)
     loaders = DataLoaders(curated, validation)
     loaders._device = device  # the batches place themselves; the setter wants fastai's own loaders
 
@@ -61,6 +76,7 @@ def make_learner(
 
     epochs = plan_epochs(recipe, has_noisy_set=bool(split.noisy))
     shuffle = Shuffle(recipe.seed, fold, recipe.clips_per_epoch or len(split.curated))
+    sigmoid = recipe.activation == "sigmoid"
     callbacks: list[Callback] = [TrainEvalCallback(), shuffle, RateSchedule(epochs, recipe)]
     if split.noisy:
         callbacks.append(
@@ -68,8 +84,12 @@ def make_learner(
         )
     if recipe.shift or recipe.colour or recipe.hiss or recipe.mask:
         callbacks.append(Augment(recipe))
+    if (every := round(VALIDATION_SPACING * len(validation) * recipe.batch_size / shuffle.clips)) > 1 and sigmoid:
+        callbacks.append(ValidateEvery(every))
     if recipe.mixup:
         callbacks.append(Mixup(recipe.mixup, recipe.windows_per_clip))
+    if recipe.network == PROBE:
+        callbacks.append(SolveHeads())
     if recipe.swa:
         callbacks.append(WeightAveraging(epochs))
     if (dtype := training_dtype(device, network)) != torch.float32:
@@ -90,12 +110,28 @@ def make_learner(
     )
 
 
-def score_validation(learn: Learner, on_progress: Progress = lambda done: None) -> pd.DataFrame:
-    """The validation clips' scores, clips by tags, exactly as tagging would give them."""
+class Validation(NamedTuple):
+    scores: pd.DataFrame  # clips by tags
+    frames: list[sparse.csr_array]  # each annotated clip's `compressed` scores, in the same order
+
+
+def validate(learn: Learner, on_progress: Progress = lambda done: None) -> Validation:
+    """The validation clips' scores, exactly as tagging and scanning would give them."""
     batches: Batches = learn.dls.valid
-    scores = []
-    for rows in batches.scores(learn.model):
-        scores.append(rows)
-        on_progress(sum(map(len, scores)) / len(batches.examples))
+    scorer, scores, frames = scorer_for(batches.recipe, [learn.model], best_device()), list[np.ndarray](), []
+    for spectrograms in batches.spectrograms():
+        if isinstance(scorer, FrameScorer):
+            for scored in scorer.frames(spectrograms):
+                if batches.examples[len(scores)].clip.events is not None:
+                    frames.append(compressed(scored))
+                scores.append(pooled_over_time(scored[:, 0]))
+        else:
+            scores += list(scorer(spectrograms))
+        on_progress(len(scores) / len(batches.examples))
     names = [example.clip.name for example in batches.examples]
-    return pd.DataFrame(np.concatenate(scores).astype(np.float32), index=names, columns=list(batches.tags))
+    return Validation(pd.DataFrame(np.array(scores, np.float32), index=names, columns=list(batches.tags)), frames)
+
+
+def score_validation(learn: Learner) -> pd.DataFrame:
+    """The validation clips' scores, clips by tags."""
+    return validate(learn).scores

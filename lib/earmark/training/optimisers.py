@@ -1,27 +1,13 @@
-"""The optimisers and the two losses."""
+"""The optimisers."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from earmark.recipes.settings import Recipe
 from earmark.tagging.hardware import training_dtype
-
-SOFTMAX_WEIGHT = 3
-
-
-def sigmoid_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Binary cross-entropy, which makes each output a probability, plus a softmax term, which ranks them sooner."""
-    each = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
-    shares = targets / targets.sum(dim=1, keepdim=True).clamp_min(1)
-    return each + SOFTMAX_WEIGHT * nn.functional.cross_entropy(logits, shares)
-
-
-def loss_of(recipe: Recipe) -> Any:
-    # The papers' cross-entropy takes multi-hot targets as they are.
-    return sigmoid_loss if recipe.activation == "sigmoid" else nn.functional.cross_entropy
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

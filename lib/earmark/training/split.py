@@ -9,6 +9,7 @@ import numpy as np
 from earmark.audio.effects import EFFECTS, Effect
 from earmark.audio.source import Source
 from earmark.data.corpus import Clip, Corpus
+from earmark.data.events import Event
 from earmark.errors import EarmarkError
 from earmark.features.cache import Variant
 from earmark.recipes.settings import Recipe
@@ -17,6 +18,11 @@ from earmark.recipes.settings import Recipe
 class Example(NamedTuple):
     clip: Clip
     effect: Effect | None = None
+    focus: Event | None = None  # the annotated event that its windows hold
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return (self.focus.tag,) if self.focus else self.clip.tags
 
 
 class Split(NamedTuple):
@@ -55,16 +61,22 @@ def examples_with_copies(corpus: Corpus, recipe: Recipe) -> int:
     return len(corpus.curated) + sum(count for _, count in _shortfalls(corpus.curated, recipe.balance))
 
 
+def _examples(clip: Clip) -> list[Example]:
+    """An annotated recording counts once for each of its events."""
+    return [Example(clip, focus=event) for event in clip.events or ()] or [Example(clip)]
+
+
 def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
     """Copies are made from training clips only, so none of a validation clip is ever trained on."""
     clips = sorted(corpus.clips, key=lambda clip: clip.name)  # the same draws whatever the table's order
     clips = [clip for clip in clips if clip.tags or recipe.activation == "sigmoid" or clip.fold == fold]
     curated = [clip for clip in clips if not clip.noisy and clip.fold != fold]
     uses_noisy = recipe.noisy_every or recipe.noisy_share
-    if len(curated) < 2:
+    examples = [example for clip in curated for example in _examples(clip)]
+    if len(examples) < 2:
         raise EarmarkError(f"fold {fold} leaves fewer than two curated clips to train on")
     return Split(
-        curated=[*map(Example, curated), *balancing_copies(curated, recipe.balance)],
+        curated=[*examples, *balancing_copies([clip for clip in curated if clip.events is None], recipe.balance)],
         noisy=[Example(clip) for clip in clips if clip.noisy and clip.fold != fold and uses_noisy],
         validation=[Example(clip) for clip in clips if not clip.noisy and clip.fold == fold],
     )
@@ -72,7 +84,7 @@ def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
 
 def copies_wanted(split: Split, recipe: Recipe) -> dict[Source, list[Variant]]:
     wanted = defaultdict(list)
-    for clip, effect in split.curated:
+    for clip, effect, _ in split.curated:
         if effect:
             wanted[clip.source].append(Variant(recipe.feature, effect))
     return wanted

@@ -1,0 +1,100 @@
+"""Heads on a frozen YAMNet. They are solved for in seconds, not trained; see `training/probe.py`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from earmark.features.levels import DB_PER_UNIT
+from earmark.features.yamnet import LOG_OFFSET
+from earmark.networks.yamnet import LAYERS, PATCH_FRAMES, TAG_COUNT, YAMNet, frames_per_step
+
+WINDOW_LAYERS, STEP_LAYERS = (12, 14, 16, 18, 20, 22, 24), (12, 16, 20, 24)
+WINDOW_SIZE, STEP_SIZE = (sum(LAYERS[layer].out_channels for layer in own) for own in (WINDOW_LAYERS, STEP_LAYERS))
+STEP_FRAMES = 32
+LEVEL = 70  # the norm of a window's loudest frame, as YAMNet hears it
+CENTRES, KERNEL_SHARPNESS = 1000, 2.0
+# Ridge scores become probabilities by a sigmoid of this slope about this midpoint.
+STEP_SLOPE, STEP_MIDPOINT = 14, 0.35
+WINDOW_SLOPE, WINDOW_MIDPOINT = 10, 0.2
+SUPPORT = 0.6  # what is left of a step's score where YAMNet hears nothing usual for the tag; else up to twice that
+SILENCE_TAG = 494
+NO_ONSET_LOGIT = -20.0
+
+
+class Encoded(NamedTuple):
+    """What YAMNet makes of a batch of windows."""
+
+    window: Tensor  # (batch, 2, WINDOW_SIZE): each channel's maximum and deviation over time
+    steps: Tensor  # (batch, steps, STEP_SIZE)
+    audioset: Tensor | None  # (batch, 521, patches): the scores of its own tags
+
+
+def encode(yamnet: YAMNet, windows: Tensor, audioset: bool = True) -> Encoded:
+    """`windows` are levelled, (batch, 1, 64, frames)."""
+    magnitudes = 10 ** ((windows - windows.amax(dim=(2, 3), keepdim=True)) * (DB_PER_UNIT / 20))
+    log_mel = (magnitudes * (LEVEL / magnitudes.norm(dim=2, keepdim=True).amax(dim=3, keepdim=True)) + LOG_OFFSET).log()
+    maps = dict(
+        zip(WINDOW_LAYERS, (own.float() for own in yamnet.forward_features(log_mel, WINDOW_LAYERS)), strict=True)
+    )
+    summary = [torch.stack([own.amax(dim=2), own.std(dim=2)], dim=1) for own in maps.values()]
+    steps = [F.max_pool1d(maps[n], STEP_FRAMES // frames_per_step(n), ceil_mode=True) for n in STEP_LAYERS]
+    own_tags = yamnet(log_mel, hop=PATCH_FRAMES).float().sigmoid() if audioset else None
+    return Encoded(torch.cat(summary, dim=2).sqrt(), torch.cat(steps, dim=1).mT.sqrt(), own_tags)
+
+
+class Heads(nn.Module):
+    """Three opinions, whose product is a tag's score at a step.
+
+    A linear head on the whole window ranks the tags. A kernel head on each step says whether and when, and falls to 0
+    far from the training data. YAMNet's own tags turn away sounds, such as speech, that the training data never held.
+    """
+
+    def __init__(self, tags: int) -> None:
+        super().__init__()
+        self.window_mean = nn.Parameter(torch.zeros(2, WINDOW_SIZE))
+        self.window_head = nn.Linear(2 * WINDOW_SIZE, tags, bias=False)
+        self.step_mean = nn.Parameter(torch.zeros(STEP_SIZE))
+        self.centres = nn.Parameter(torch.zeros(CENTRES, STEP_SIZE))
+        self.step_head = nn.Linear(CENTRES, tags, bias=False)
+        self.familiar = nn.Parameter(torch.ones(tags, TAG_COUNT))  # YAMNet's usual scores for a window of each tag
+        self.sounds = nn.Buffer(torch.arange(TAG_COUNT) != SILENCE_TAG, persistent=False)
+
+    def window_inputs(self, window: Tensor) -> Tensor:
+        return F.normalize(window - self.window_mean, dim=2).flatten(1)
+
+    def step_inputs(self, steps: Tensor) -> Tensor:
+        cosines = F.normalize(steps - self.step_mean, dim=-1) @ self.centres.T
+        return (KERNEL_SHARPNESS * (cosines - 1)).exp()
+
+    def forward(self, encoded: Encoded) -> Tensor:
+        """Scores, (batch, tags, steps)."""
+        assert encoded.audioset is not None
+        ranked = self.window_head(self.window_inputs(encoded.window))[:, :, None]
+        timed = self.step_head(self.step_inputs(encoded.steps)).mT
+        timed = timed * F.interpolate(self._support(encoded.audioset), timed.shape[2], mode="linear")
+        return (WINDOW_SLOPE * (ranked - WINDOW_MIDPOINT)).sigmoid() * (STEP_SLOPE * (timed - STEP_MIDPOINT)).sigmoid()
+
+    def _support(self, audioset: Tensor) -> Tensor:
+        """(batch, tags, patches): higher where YAMNet hears what is usual for a tag, lower for other sounds."""
+        audioset, familiar = audioset * self.sounds[:, None], self.familiar * self.sounds
+        foreign = (audioset - familiar.amax(dim=0)[:, None]).amax(dim=1, keepdim=True).clamp(min=0)
+        usual = torch.minimum(audioset[:, None], familiar[:, :, None]).amax(dim=2)
+        return (1 - foreign) * SUPPORT * (1 + usual / familiar.amax(dim=1, keepdim=True).clamp(min=1e-6))
+
+
+class Probe(nn.Module):
+    """Windows to logits (batch, 2, tags, frames), as a `Detector`'s. The heads of several folds share one encoder."""
+
+    def __init__(self, encoder: YAMNet, heads: Sequence[Heads]) -> None:
+        super().__init__()
+        self.encoder, self.heads = encoder.requires_grad_(False), nn.ModuleList(heads)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        encoded = encode(self.encoder, windows)
+        with torch.autocast(windows.device.type, enabled=False):
+            scores = torch.stack([heads(encoded) for heads in self.heads]).mean(dim=0)
+        logits = F.interpolate(scores, scale_factor=STEP_FRAMES, mode="linear")[:, :, : windows.shape[3]].logit(1e-7)
+        return torch.stack([logits, torch.full_like(logits, NO_ONSET_LOGIT)], dim=1)

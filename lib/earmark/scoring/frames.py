@@ -1,0 +1,40 @@
+"""Scores per frame: (frames, 2, tags) arrays of presence and onset, in which frame i is centred on i / rate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from earmark.recipes.settings import Plan
+from earmark.scoring.fusion import fuse
+
+SHARPNESS, LASTING_SHARE = 3, 0.25
+
+
+def pooled_over_time(presence: np.ndarray) -> np.ndarray:
+    """A clip's scores from its (frames, tags): a mean in which each frame weighs as a power of its own score.
+
+    So a sound scores the same whether it fills a short clip or comes once in an hour. Among tags that peak alike, the
+    one that sounds for longest comes first.
+    """
+    weights, totals = presence.astype(float) ** SHARPNESS + 1e-300, presence.sum(axis=0, dtype=float) + 1e-300
+    lasting = 1 - LASTING_SHARE + LASTING_SHARE * totals / totals.max(axis=-1, keepdims=True)
+    return lasting * (weights * presence).sum(axis=0) / weights.sum(axis=0)
+
+
+def at_frames(scores: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The scores at fractional frames, by linear interpolation."""
+    below = np.clip(np.floor(positions + 1e-6).astype(int), 0, len(scores) - 1)
+    share = np.clip(positions - below, 0, 1).astype(np.float32)[:, None, None]
+    if share.max(initial=0) < 1e-5:
+        return scores[below]
+    return scores[below] * (1 - share) + scores[np.minimum(below + 1, len(scores) - 1)] * share
+
+
+def fused_frames(plan: Plan, members: Mapping[str, tuple[float, np.ndarray]], frames: np.ndarray) -> np.ndarray:
+    """The plan's scores at these frames of its finest feature. Each member gives its first frame's time, and scores."""
+    times = frames / plan.finest.frame_rate
+    aligned = {
+        name: at_frames(scores, (times - start) * plan.by_name[name].feature.frame_rate)
+        for name, (start, scores) in members.items()
+    }
+    return fuse(plan.fusion, aligned).astype(np.float32) if len(aligned) > 1 else aligned.popitem()[1]

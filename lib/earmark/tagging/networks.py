@@ -1,0 +1,39 @@
+"""A model file's weights as networks that are ready to score."""
+
+from copy import deepcopy
+
+from torch import nn
+
+from earmark.errors import EarmarkError
+from earmark.networks import build_network
+from earmark.networks.graph import Replay
+from earmark.networks.probe import Heads, Probe
+from earmark.networks.yamnet import YAMNet
+from earmark.recipes.settings import PROBE, Recipe
+from earmark.tagging.hardware import best_device
+from earmark.tagging.model_file import Header, State, Weights
+
+
+def own_weights(state: State) -> State:
+    """Without a frozen encoder's, which the first fold stores for all."""
+    return {key: tensor for key, tensor in state.items() if not key.startswith("encoder.")}
+
+
+def stored_networks(header: Header, weights: Weights, recipe: Recipe) -> list[nn.Module]:
+    """One member's network for each fold, or one for all where they share an encoder."""
+    states = [weights[recipe.name, fold] for fold in header.folds]
+    try:
+        if recipe.backbone:
+            return [Replay(header.graphs[recipe.name], state, best_device()) for state in states]
+        if recipe.network == PROBE:
+            probe = Probe(YAMNet(), [Heads(len(header.tags)) for _ in states])
+            heads = {k.replace(".0.", f".{n}.", 1): x for n, s in enumerate(states) for k, x in own_weights(s).items()}
+            probe.load_state_dict(states[0] | heads)
+            return [probe.to(best_device())]
+        blank = build_network(recipe, len(header.tags)).to(best_device()).eval()
+        networks = [blank, *(deepcopy(blank) for _ in states[1:])]  # copying is faster than drawing weights
+        for network, state in zip(networks, states, strict=True):
+            network.load_state_dict(state)
+    except (RuntimeError, KeyError):
+        raise EarmarkError(f"the model's weights for {recipe.name} do not fit this version's network") from None
+    return networks
