@@ -27,12 +27,12 @@ from common import earmark, linked_folder, print_table, python, seconds_of
 from earmark.audio.decode import decode
 from earmark.audio.source import Source
 from earmark.data.layouts import load_corpus
+from earmark.execution.notebooks import Step, execute
 from earmark.features.cache import Cache, Variant
 from earmark.features.dataset import prepare
 from earmark.features.windows import covering_starts
 from earmark.networks import build_network
 from earmark.parallel import cores
-from earmark.pipeline.execute import Step, execute
 from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Recipe

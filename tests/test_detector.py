@@ -62,7 +62,7 @@ def songs(tmp_path_factory):
 def test_close_and_overlapping_notes_are_found_one_by_one_in_their_own_band(songs):
     samples, truth = song(99, 12)
     tagger = earmark.Tagger.load(songs.folder)
-    ((_, found),) = tagger.scan_clips({"a": earmark.audio.decode.from_array(samples, RATE)}, None)
+    found = tagger.finder()(earmark.audio.decode.from_array(samples, RATE), "a").events
     figures = Comparison({"a": found}, {"a": truth}).overall()
     assert figures["event_f1"] > 0.95 and figures["onset_error"] < 0.004 and tagger.plan.finest.frame_rate == 125
     hertz, alone = 2 * PITCHES["low"] ** 0.95, [e for e in found if e.tag == "low" and e.high < 3000]

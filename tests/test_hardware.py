@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from earmark.errors import EarmarkError
-from earmark.pipeline import cards
+from earmark.execution import cards
 from earmark.tagging import hardware
 
 OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with..."

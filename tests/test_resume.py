@@ -19,10 +19,10 @@ from fastai.callback.core import Callback
 import earmark
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
+from earmark.execution.cluster import DaskExecutor
+from earmark.execution.machine import share_of
 from earmark.features.cache import Variant
 from earmark.features.dataset import prepare
-from earmark.pipeline.cluster import Cluster
-from earmark.pipeline.places import share_of
 from earmark.recipes.catalog import Catalog
 from earmark.training.learner import make_learner
 from helpers import environment, read_csv, run_earmark, write_tones
@@ -185,16 +185,16 @@ def test_a_starved_worker_is_named_and_a_run_whose_workers_expired_says_so_and_e
     with cluster(tmp_path, workers=1) as (client, (worker,)):
         client.run(limit_memory, 900_000_000)
         with pytest.raises(EarmarkError, match="at 900 MB; start it with --memory-limit 0"):
-            Cluster(client.scheduler.address, None, data, tmp_path)
+            DaskExecutor(client.scheduler.address, None, [data], [tmp_path])
         client.run(limit_memory, None)
-        place = Cluster(client.scheduler.address, None, data, tmp_path)
+        executor = DaskExecutor(client.scheduler.address, None, [data], [tmp_path])
         assert not client.run(lambda: "torch" in __import__("sys").modules).popitem()[1]
-        monkeypatch.setattr("earmark.pipeline.cluster.PATIENCE_SECONDS", 2)
-        place.capacity()
+        monkeypatch.setattr("earmark.execution.cluster.PATIENCE_SECONDS", 2)
+        executor.capacity()
         worker.kill()
         with pytest.raises(EarmarkError, match="no worker is left"):
-            place.fill({load_corpus(data).clips[0].source: [Variant(Catalog().recipe("demo-avg").feature)]})
-        place.stop()
+            executor.fill({load_corpus(data).clips[0].source: [Variant(Catalog().recipe("demo-avg").feature)]})
+        executor.stop()
     assert capsys.readouterr().err.count("Waiting up to") == 1
 
 

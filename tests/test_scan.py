@@ -109,13 +109,20 @@ def test_the_command_writes_files_that_crowsetta_reads(beeps, tmp_path):
 
     (tmp_path / "a/quiet.txt").write_text("1\t2\tmy correction\n")
     again = run_earmark(*command[:5], "--audacity", "a", cwd=tmp_path)
-    assert "exists; choose another folder" in again.stderr and "correction" in (tmp_path / "a/quiet.txt").read_text()
+    assert (
+        "quiet.txt may hold your corrections" in again.stderr and "correction" in (tmp_path / "a/quiet.txt").read_text()
+    )
 
 
 def test_the_timeline_puts_a_sound_and_its_event_at_the_same_time(tagger, tmp_path):
     path = write_audio(tmp_path / "a.wav", recording(200, (150, 151, "high")))
-    figure = plot_timeline(Source(path), [Event(150, 151, "$x$")], tagger.plan.features[0])
-    (bars,), (mesh,) = (panel.collections for panel in figure.axes[:2])
+    found = tagger.finder()(Source(path), "a")
+    found = found._replace(events=[Event(150, 151, "high"), Event(10, 11, "$x$")])
+    lanes, below, _ = plot_timeline(Source(path), found, tagger.plan.features[0]).axes
+    bars, (mesh,), curve = lanes.collections[0], below.collections, found.curves[0]
+    above = np.flatnonzero(curve.scores >= curve.threshold) * curve.step
+    assert above[[0, -1]] == pytest.approx([150, 151], abs=0.3) and found.seconds == pytest.approx(200)
+    assert lanes.lines[0].get_ydata()[0] == curve.threshold and lanes.get_yticklabels()[3].get_text() == r"\$x\$ (1)"
     loud = np.flatnonzero(mesh.get_array().max(axis=0) > mesh.get_array().max() - 3)
     assert mesh.get_coordinates()[0, loud[[0, -1]], 0].tolist() == pytest.approx([150, 151], abs=0.3)
     assert bars.get_paths()[0].vertices[0, 0] == 150

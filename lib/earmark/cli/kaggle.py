@@ -25,8 +25,8 @@ def submit(
     """Write a submission in the form of the competition's sample."""
     from earmark.data.destinations import check_outputs, replacing, require_writable
     from earmark.data.testset import require_exam
+    from earmark.listening.model import load_tagger
     from earmark.messages import say
-    from earmark.pipeline.listen import load_tagger
 
     exam = require_exam(data)
     inputs = [model, *(source.path for source in [*exam.clips.values(), exam.truth] if source)]

@@ -21,7 +21,7 @@ def tag(
     fast: Fast = False,
 ) -> None:
     """Print each clip's top tags and which were heard, or write all scores."""
-    from earmark.pipeline.listen import tag_files
+    from earmark.listening.tag import tag_files
 
     if not tag_files(model, audio, output, heard, top, fast):
         raise typer.Exit(1)
@@ -32,6 +32,8 @@ def scan(
     model: Model,
     audio: Audio,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the events to this CSV file.")] = None,
+    summary: Annotated[Path | None, Option(help="Write each recording's hours and counts to this CSV file.")] = None,
+    activity: Annotated[Path | None, Option(help="Draw each tag by hour of day and date in this PNG file.")] = None,
     raven: Annotated[Path | None, Option(help="A folder for a Raven selection table of each recording.")] = None,
     audacity: Annotated[Path | None, Option(help="A folder for each recording's Audacity labels.")] = None,
     timeline: Annotated[Path | None, Option(help="A folder for a picture of each recording.")] = None,
@@ -39,12 +41,18 @@ def scan(
     overlap: Annotated[float | None, Option(help="The share of a window that the next one hears again.")] = None,
     threshold: Annotated[float | None, Option(help="For every tag. Default: the model's own for each.")] = None,
     fast: Fast = False,
+    jobs: Annotated[int | None, Option(min=1, help="Recordings side by side. Default: one, on all cores.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
 ) -> None:
-    """Find events in long recordings."""
-    from earmark.pipeline.listen import scan_files
+    """Find events in long recordings. The same command again scans only those that are new or changed."""
+    from earmark.listening.outputs import Destinations
+    from earmark.listening.scan import scan_files
+    from earmark.listening.work import Settings
 
-    options = {"window": window, "overlap": overlap, "threshold": threshold}
-    if not scan_files(model, audio, output, raven, audacity, timeline, fast, **options):
+    settings = Settings.of(model, fast, window, overlap, threshold)
+    if not scan_files(
+        settings, audio, Destinations(output, summary, activity, raven, audacity, timeline), jobs, scheduler
+    ):
         raise typer.Exit(1)
 
 

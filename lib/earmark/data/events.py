@@ -3,14 +3,17 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from earmark.audio.clock import clock_time
 from earmark.data.fingerprint import STAMP_COLUMN, fingerprint, rows_of
 from earmark.data.output import csv_text
 from earmark.files import write_whole
 
 EVENT_COLUMNS = ("fname", "start", "end", "tag", "score")
+NO_STARTS: Mapping[str, datetime | None] = {}
 RAVEN_SUFFIX, AUDACITY_SUFFIX = ".Table.1.selections.txt", ".txt"
 RAVEN_COLUMNS = ("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)")
 
@@ -24,13 +27,19 @@ class Event(NamedTuple):
     high: float = math.nan
 
 
-def event_rows(recordings: Iterable[tuple[str, Sequence[Event]]]) -> list[tuple[str, float, float, str, float]]:
-    """Rows under `EVENT_COLUMNS`, from each recording's name and events."""
-    return [(name, e.start, e.end, e.tag, e.score) for name, events in recordings for e in events]
+def event_table(
+    recordings: Mapping[str, Sequence[Event]], starts: Mapping[str, datetime | None] = NO_STARTS
+) -> list[tuple]:
+    """The headings, then a row for each event. If any recording's start is known, the last column is `time`."""
+    rows = [(name, *event[:4]) for name, events in recordings.items() for event in events]
+    if not any(starts.values()):
+        return [EVENT_COLUMNS, *rows]
+    return [(*EVENT_COLUMNS, "time"), *((*row, clock_time(starts.get(row[0]), row[1])) for row in rows)]
 
 
-def events_text(recordings: Mapping[str, Sequence[Event]]) -> str:
-    return csv_text([EVENT_COLUMNS, *event_rows(recordings.items())])
+def events_text(recordings: Mapping[str, Sequence[Event]], starts: Mapping[str, datetime | None] = NO_STARTS) -> str:
+    """`event_table` as CSV."""
+    return csv_text(row if row[-1] is not None else (*row[:-1], "") for row in event_table(recordings, starts))
 
 
 def _tab_separated(rows: Iterable[Iterable[object]]) -> str:

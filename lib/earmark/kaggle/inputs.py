@@ -77,8 +77,8 @@ def earlier_run(input_root: Path, plan: Plan) -> Path | None:
 
 def train(dataset: Path, competition: Path, output_dir: Path, cache: Path, input_root: Path, hours: float) -> str:
     """Train the dataset's plan into `output_dir/run`, for at most `hours`. Gives the summary."""
+    from earmark.execution.drive import OutOfTime
     from earmark.networks.backbones import FOLDERS_VARIABLE
-    from earmark.pipeline.drive import OutOfTime
     from earmark.pipeline.results import summary
     from earmark.pipeline.train import train_plan
 

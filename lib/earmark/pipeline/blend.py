@@ -7,9 +7,9 @@ from pathlib import Path
 
 from earmark.data.testset import load_exam
 from earmark.errors import EarmarkError
+from earmark.execution.local import LocalExecutor
 from earmark.files import digest_of, write_whole
 from earmark.messages import say, some
-from earmark.pipeline.places import Here
 from earmark.pipeline.run import CLIP_FACTS, RECORD, Run, refuse_other_run
 from earmark.pipeline.train import finish_run, locked
 from earmark.recipes.catalog import make_fusion
@@ -78,7 +78,7 @@ def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: 
         blended = Run.create(folder, record)
         for run, names in zip(runs, renames, strict=True):
             _copy_jobs(run, blended, names)
-        finish_run(blended, Here(), [], _submission_seconds(blended, len(exam.clips)) if exam else None)
+        finish_run(blended, LocalExecutor(), [], _submission_seconds(blended, len(exam.clips)) if exam else None)
     return blended
 
 

@@ -13,13 +13,13 @@ from earmark.data.corpus import Corpus
 from earmark.data.folds import expected_folds
 from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
+from earmark.execution.cards import gpus, off_this_process
+from earmark.execution.progress import NOTEBOOK_SECONDS
 from earmark.features.extract import check_feature
 from earmark.features.windows import covering_starts
 from earmark.messages import counted, duration, say
 from earmark.networks import build_network
-from earmark.pipeline.cards import gpus, off_this_process
 from earmark.pipeline.job import Job
-from earmark.pipeline.progress import NOTEBOOK_SECONDS
 from earmark.recipes.settings import Plan, Recipe
 from earmark.tagging.frame_scorer import scorer_for
 from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast

@@ -4,7 +4,6 @@ import io
 import json
 import time
 from collections.abc import Sequence
-from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from scipy import sparse
 
 from earmark.data.tables import read_written, write_table
 from earmark.errors import EarmarkError
+from earmark.execution.logs import log_line
 from earmark.files import write_whole
 from earmark.recipes.settings import Fusion, Plan, Recipe
 
@@ -24,12 +24,6 @@ if TYPE_CHECKING:
 
 PROGRESS_SECONDS = 1
 CHECKED_CLIPS, CHECK_TOLERANCE = 8, 0.005
-
-
-def log_line(path: Path, line: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-        file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {line}\n")
 
 
 class Job:

@@ -1,12 +1,10 @@
 """The run folder: one plan on one data set, and whichever of its jobs have finished."""
 
 import json
-import platform
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +18,7 @@ from earmark.data.events import Event
 from earmark.data.layouts import load_corpus
 from earmark.data.output import write_rows
 from earmark.errors import EarmarkError, choose
+from earmark.execution.logs import package_versions
 from earmark.features.dataset import Dataset, prepare
 from earmark.files import digest_of, write_whole
 from earmark.labels.choices import NO_CHOICES, Choices
@@ -35,7 +34,6 @@ OUTPUTS = (
     *("jobs", "notebooks", "model.safetensors", "oof.csv", "metrics.json"),
     *("report.html", "submission.csv", "skipped.csv", "suspects.csv"),
 )
-PACKAGES = ("torch", "fastai", "timm", "numpy", "scipy", "librosa", "soundfile", "soxr", "av", "pandas", "papermill")
 CLIP_FACTS: dict[str, Callable[[Clip], object]] = {
     "audio": lambda clip: clip.digest,
     "labels": lambda clip: (set(clip.tags), _timed(clip)),
@@ -91,14 +89,6 @@ def _data_fields(corpus: Corpus) -> dict[str, Any]:
     """What a record needs to load the corpus again."""
     more_data = tuple(root.absolute() for root in corpus.more_roots)
     return {"data": corpus.root.absolute(), "more_data": more_data, "choices": corpus.choices}
-
-
-def package_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version(), "earmark": __version__}
-    for name in PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
 
 
 def fingerprint(corpus: Corpus) -> str:

@@ -13,14 +13,16 @@ from earmark.data.folds import expected_folds
 from earmark.data.layouts import load_corpus
 from earmark.data.testset import Exam, load_exam
 from earmark.errors import EarmarkError
+from earmark.execution.cluster import DaskExecutor
+from earmark.execution.drive import drive
+from earmark.execution.executor import Executor
+from earmark.execution.local import LocalExecutor
+from earmark.execution.notebooks import Step
 from earmark.features.cache import Variant
 from earmark.features.dataset import prepare
+from earmark.files import cache_home
 from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
 from earmark.messages import counted, say
-from earmark.pipeline.cluster import Cluster
-from earmark.pipeline.drive import drive
-from earmark.pipeline.execute import Step
-from earmark.pipeline.places import Here
 from earmark.pipeline.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
 from earmark.recipes.settings import Plan
 from earmark.scoring.submission import check_tags_fit
@@ -71,11 +73,13 @@ def train_plan(
         check_fold(fold, expected_folds(corpus))
     if exam:
         check_tags_fit(corpus.tags, exam)
-    place = Cluster(scheduler, jobs, corpus.root, folder) if scheduler else Here(jobs)
+    executor: Executor = (
+        DaskExecutor(scheduler, jobs, [corpus.root], [cache_home(), folder]) if scheduler else LocalExecutor(jobs)
+    )
     try:
-        return _train(corpus, exam, folder, plan, folds, place, deadline)
+        return _train(corpus, exam, folder, plan, folds, executor, deadline)
     finally:
-        place.stop()
+        executor.stop()
 
 
 def _train(
@@ -84,17 +88,16 @@ def _train(
     folder: Path,
     plan: Plan,
     folds: Sequence[int],
-    place: Here,
+    executor: Executor,
     deadline: float | None,
 ) -> Run:
     from earmark.pipeline.estimate import Estimate  # torch is loaded only once the input looks right
 
     asked, plan = plan, Run(folder).plan if (folder / RECORD).exists() else plan_for_labels(plan, corpus)
     estimate = Estimate(folder, plan, corpus, exam, folds)
-    place.expect(plan, len(estimate.folds) * len(plan.recipes))
-    estimate.announce(place.capacity())
-    if isinstance(place, Cluster):
-        place.fill({clip.source: [*map(Variant, plan.features)] for clip in corpus.clips})
+    executor.expect(plan, len(estimate.folds) * len(plan.recipes))
+    estimate.announce(executor.capacity())
+    executor.fill({clip.source: [*map(Variant, plan.features)] for clip in corpus.clips})
     dataset = prepare(corpus, plan.features)
     for note in dataset.notes():
         say(note)
@@ -111,19 +114,20 @@ def _train(
                 job.tidy()
             if not (job.finished and run.notebook(job.notebook_name).exists()):
                 # Done here, so that the terminal shows their progress and a fault shows before hours of training.
-                place.fill(copies_wanted(split_fold(dataset.corpus, job.recipe, job.fold), job.recipe))
+                executor.fill(copies_wanted(split_fold(dataset.corpus, job.recipe, job.fold), job.recipe))
                 job.graphs(len(run.tags))
                 parameters = {**where, "member": job.recipe.name, "fold": job.fold}
                 output, phases = run.notebook(job.notebook_name), estimate.phases(job)
-                training.append(Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log))
+                step = Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log, trains=True)
+                training.append(step)
         stages = [[step for step in looking if not step.output.exists()], training]
-        finish_run(run, place, stages, estimate.submission if exam else None, deadline)
+        finish_run(run, executor, stages, estimate.submission if exam else None, deadline)
     return Run(folder)
 
 
 def finish_run(
     run: Run,
-    place: Here,
+    executor: Executor,
     stages: Sequence[Sequence[Step]],
     submission_seconds: float | None,
     deadline: float | None = None,
@@ -136,7 +140,7 @@ def finish_run(
     if submission_seconds is not None:
         output, phases = run.notebook("05_submission"), {"tagging": submission_seconds}
         stages.append([Step("submission", "05_submission", output, where, phases)])
-    drive(stages, place, deadline)
+    drive(stages, executor, deadline)
     write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from earmark.audio.decode import Sound, blocks, resample
 from earmark.audio.source import Source
-from earmark.data.events import Event
+from earmark.data.findings import Findings, chosen_curves
 from earmark.features.bands import Bands
 from earmark.features.extract import Extractor
+from earmark.features.peaks import Peaks
 from earmark.messages import progress_bar
 from earmark.parallel import on_all_cores
 from earmark.recipes.settings import Plan
@@ -62,7 +63,7 @@ class Scanner:
         samples = resample(piece.sound, feature.rate).samples[skipped:]
         return piece.begins + skipped / feature.rate, Extractor(Sound(samples, feature.rate)).stored(feature)
 
-    def _runs(self, piece: Piece) -> Iterator[tuple[str, np.ndarray]]:
+    def _runs(self, piece: Piece, peaks: Peaks) -> Iterator[tuple[str, np.ndarray]]:
         members = list(self.scorers)
         heard = dict(zip(members, on_all_cores(lambda name: self._spectrogram(piece, name), members), strict=True))
         scored = {
@@ -73,6 +74,7 @@ class Scanner:
         first = round(begins * self.rate)
         scores = fused_frames(self.plan, scored, first + np.arange(len(spectrogram)))
         part = slice(*(math.ceil(min(second * self.rate - first, len(scores))) for second in piece[2:]))
+        peaks.add((first + part.start) / self.rate, scores[part, 0])
         bands, highest = Bands(spectrogram, self.plan.finest), scores[:, 0].max(axis=0)
         for column, (tag, rule) in enumerate(self.rules.items()):
             if highest[column] > rule.floor:
@@ -83,16 +85,19 @@ class Scanner:
                     runs[field] += first
                 yield tag, runs
 
-    def events(self, audio: Source | Sound, name: str = "") -> list[Event]:
+    def findings(self, audio: Source | Sound, name: str = "") -> Findings:
+        peaks = Peaks(len(self.rules), 1 / self.rate)
         runs = {tag: [np.zeros(0, RUN)] for tag in self.rules}
         with progress_bar(None, name, "s of audio") as bar:
             for piece in self._pieces(audio):
-                for tag, found in self._runs(piece):
+                for tag, found in self._runs(piece, peaks):
                     runs[tag].append(found)
                 seconds = piece.begins + piece.sound.seconds
                 bar.update(round(min(seconds, piece.stop) - piece.start))
-        return sorted(
+        events = sorted(
             event
             for tag, rule in self.rules.items()
             for event in as_events(join_runs(np.concatenate(runs[tag]), rule, self.rate), tag, rule.threshold, seconds)
         )
+        thresholds = {tag: rule.threshold for tag, rule in self.rules.items()}
+        return Findings(events, seconds, chosen_curves(events, thresholds, peaks.width, peaks.values))

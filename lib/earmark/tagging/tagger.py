@@ -1,16 +1,18 @@
 """The one path from audio to scores, for `tag`, `scan` and `submit` alike."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from earmark.audio.clock import start_of
 from earmark.audio.decode import LONGEST_CLIP_SECONDS, Sound, from_array, pieces
 from earmark.audio.loudness import loudness
 from earmark.audio.source import Source
-from earmark.data.events import EVENT_COLUMNS, Event, event_rows
+from earmark.data.events import event_table
+from earmark.data.findings import Findings
 from earmark.data.names import name_audio
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.extract import Extractor
@@ -92,12 +94,21 @@ class Tagger:
     ) -> "pd.DataFrame":
         """The events in long recordings: `fname`, `start`, `end`, `tag` and `score`.
 
+        If any recording's name or metadata gives its start, `time` has each event's clock time, as ISO 8601 text.
         The options are those of `earmark scan`: `threshold`, `overlap` and `window`.
         """
         import pandas as pd
 
-        found = self.scan_clips(_named(paths, rate), on_unreadable, **options)
-        return pd.DataFrame(event_rows(found), columns=list(EVENT_COLUMNS))
+        clips, find, events, starts = _named(paths, rate), self.finder(**options), {}, {}
+        for name, audio in clips.items():
+            try:
+                found = find(audio, name)
+            except UnreadableAudio as reason:
+                on_unreadable(name, reason)
+            else:
+                events[name], starts[name] = found.events, found.start
+        headings, *rows = event_table(events, starts)
+        return pd.DataFrame(rows, columns=list(headings))
 
     def table(self, tagged: Mapping[str, Tagged]) -> "pd.DataFrame":
         import pandas as pd
@@ -121,15 +132,15 @@ class Tagger:
         rules = self.decision.rules(min(recipe.window_seconds for recipe in self.plan.recipes), threshold)
         return Scanner(self.plan, scorers, rules, overlap)
 
-    def scan_clips(
-        self, clips: Clips, on_unreadable: OnUnreadable, **options: Any
-    ) -> Iterator[tuple[str, list[Event]]]:
+    def finder(self, **options: Any) -> Callable[[Source | Sound, str], Findings]:
+        """A function that scans one recording, given with its name. The options are those of `scan`."""
         scanner = self._scanner(**options)
-        for name, audio in clips.items():
-            try:
-                yield name, scanner.events(audio, name)
-            except UnreadableAudio as reason:
-                on_unreadable(name, reason)
+
+        def find(audio: Source | Sound, name: str) -> Findings:
+            found = scanner.findings(audio, name)
+            return found._replace(start=start_of(audio)) if isinstance(audio, Source) else found
+
+        return find
 
     def tag_clips(self, clips: Clips, on_unreadable: OnUnreadable = _raise) -> dict[str, Tagged]:
         names, tagged = list(clips), {}

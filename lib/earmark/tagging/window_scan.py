@@ -14,6 +14,8 @@ from earmark.audio.decode import Sound, blocks
 from earmark.audio.loudness import loudness
 from earmark.audio.source import Source
 from earmark.data.events import Event
+from earmark.data.findings import Findings, chosen_curves
+from earmark.features.peaks import Peaks
 from earmark.messages import progress_bar
 from earmark.parallel import on_all_cores
 from earmark.tagging.model_file import Header
@@ -68,7 +70,7 @@ class WindowScanner:
             sums[place * self.hop :][span] += (span.stop - span.start) * np.append(scores * possible[place], 1)
         return sums[:done, :-1] / np.maximum(sums[:done, -1:], 1), sums[done:]
 
-    def events(self, audio: Source | Sound, name: str = "") -> list[Event]:
+    def findings(self, audio: Source | Sound, name: str = "") -> Findings:
         runs: list[list[list[float]]] = [[] for _ in self.tags]  # for each tag: start, stop and best score
         windows, carried, done, end = self._windows(audio), np.zeros((SLICES, len(self.tags) + 1)), 0, 0.0
         with progress_bar(None, name, "s of audio") as bar:
@@ -78,14 +80,19 @@ class WindowScanner:
                 for (tag, start), (_, stop) in np.argwhere(edges).reshape(-1, 2, 2).tolist():
                     _extend(runs[tag], done + start, done + stop, scores[start:stop, tag].max())
                 seconds = self._slice_size(batch[0].rate) / batch[0].rate
+                if not done:
+                    peaks = Peaks(len(self.tags), seconds)
+                peaks.add(done * seconds, scores)
                 done += len(scores)
                 end = (done - self.hop) * seconds + batch[-1].seconds
                 bar.update(round(len(scores) * seconds))
-        return sorted(
+        events = sorted(
             Event(round(start * seconds, 4), round(min(stop * seconds, end), 4), tag, round(float(score), 4))
             for tag, own in zip(self.tags, runs, strict=True)
             for start, stop, score in own
         )
+        thresholds = dict(zip(self.tags, self.thresholds, strict=True))
+        return Findings(events, end, chosen_curves(events, thresholds, peaks.width, peaks.values))
 
 
 def _extend(runs: list[list[float]], start: int, stop: int, score: float) -> None:

@@ -1,10 +1,10 @@
-"""A Dask cluster whose machines share a file system. Only paths and settings travel; the results are files."""
+"""A Dask cluster whose machines share a file system. Audio and models never travel, only their paths."""
 
 import functools
 import time
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
@@ -14,12 +14,16 @@ from typing import Any
 from earmark import __version__
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError
+from earmark.execution.cards import gpus
+from earmark.execution.child import Answer
+from earmark.execution.crew import Crew
+from earmark.execution.executor import Item, Result, results_of
+from earmark.execution.machine import cores_shared
+from earmark.execution.notebooks import Step
+from earmark.execution.steps import run_step
 from earmark.features.cache import Cache, Variant
 from earmark.messages import counted, duration, progress_bar, say
 from earmark.parallel import cores
-from earmark.pipeline.cards import gpus
-from earmark.pipeline.execute import Step
-from earmark.pipeline.places import Here, cores_shared, run_step
 from earmark.recipes.settings import Plan
 
 CONNECT_SECONDS = 3
@@ -30,30 +34,48 @@ PATIENCE_SECONDS = 2 * 3600  # for a queue to start another worker, once all hav
 LEAST_WORKER_BYTES = 1 << 30
 GONE = "its workers kept dying (start them with --memory-limit 0), or the scheduler is gone"
 
+_crews: dict[str, Crew] = {}  # in a worker: one for each command that it works for
+
 
 def _fill(home: Path, wanted: Mapping[Source, Sequence[Variant]]) -> int:
     return len(Cache(home).fill(wanted))
 
 
-def _run(step: Step, cache: Path, slots: Mapping[Any, int]) -> str | None:
+def _threads(slots: Mapping[Any, int]) -> int:
+    """For one job of the worker that calls this."""
+    from distributed import get_worker
+
+    return max(1, cores() // slots.get(cores_shared(), get_worker().state.nthreads))
+
+
+def _call(command: str, slots: Mapping[Any, int], work: Callable[[Any], Any], item: Any) -> Answer:
+    return _crews.setdefault(command, Crew()).call(_threads(slots), work, item)
+
+
+def _dismiss(command: str) -> None:
+    _crews.pop(command, Crew()).dismiss()
+
+
+def _train(step: Step, cache: Path, slots: Mapping[Any, int]) -> str | None:
     """Gives the reason if the step failed. The scheduler cancels the task when the command stops or is killed."""
     from distributed import get_worker
 
     worker = get_worker()
     key = worker.get_current_task()
-    threads = max(1, cores() // slots.get(cores_shared(), worker.state.nthreads))
     try:
-        run_step(step, threads, cache, lambda: worker.state.tasks[key].state == "cancelled")
+        run_step(step, _threads(slots), cache, lambda: worker.state.tasks[key].state == "cancelled")
     except EarmarkError as error:
         return str(error)
     return None
 
 
-class Cluster(Here):
-    """Each thread of each worker takes one job, up to `jobs` in all."""
+class DaskExecutor:
+    """An `Executor` in which each thread of each worker takes one job, up to `jobs` in all.
 
-    def __init__(self, address: str, jobs: int | None, data: Path, run: Path) -> None:
-        super().__init__(jobs)
+    The workers must see the paths that the jobs `read`, and the folders that they `write`, which need not exist yet.
+    """
+
+    def __init__(self, address: str, jobs: int | None, read: Iterable[Path], write: Iterable[Path] = ()) -> None:
         try:
             from distributed import Client
             from distributed.comm import get_address_host_port
@@ -64,7 +86,8 @@ class Cluster(Here):
             self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, AssertionError, NotImplementedError):
             raise EarmarkError(f"no Dask scheduler answers at {address}") from None
-        self.address, self.data, self.folder = address, data.absolute(), run.absolute()
+        self.address, self.jobs = address, jobs
+        self.read, self.write = [path.absolute() for path in read], [folder.absolute() for folder in write]
         self.workers: dict[str, tuple[Any, int]] = {}  # those that were checked: their cores and threads
         self.slots: Counter[Any] = Counter()
         self.last_worker_seen: float | None = None
@@ -86,13 +109,12 @@ class Cluster(Here):
 
             return earmark.__version__, [path for path in paths if not Path(path).exists()]
 
-        Cache().home.mkdir(parents=True, exist_ok=True)
-        above = next(folder for folder in (self.folder, *self.folder.parents) if folder.is_dir())
-        marks = [folder / f".{uuid.uuid4().hex}.partial" for folder in (Cache().home, above)]
+        existing = [next(above for above in (folder, *folder.parents) if above.is_dir()) for folder in self.write]
+        marks = [folder / f".{uuid.uuid4().hex}.partial" for folder in existing]
         try:
             for mark in marks:
                 mark.touch()
-            version, unseen = self.client.run(look, [*map(str, [self.data, *marks])], workers=[worker])[worker]
+            version, unseen = self.client.run(look, [*map(str, [*self.read, *marks])], workers=[worker])[worker]
         except ImportError:
             raise EarmarkError(f"the worker {worker} has no earmark; it needs {__version__}") from None
         finally:
@@ -101,8 +123,8 @@ class Cluster(Here):
         if version != __version__:
             raise EarmarkError(f"the worker {worker} has earmark {version}, and this is {__version__}")
         if unseen:
-            folder = self.data if str(self.data) in unseen else Path(unseen[0]).parent
-            raise EarmarkError(f"the worker {worker} cannot see {folder}; the machines must share it")
+            path = Path(unseen[0]).parent if Path(unseen[0]) in marks else unseen[0]
+            raise EarmarkError(f"the worker {worker} cannot see {path}; the machines must share it")
         limits = self.client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit, workers=[worker])
         if 0 < (limit := limits[worker] or 0) < LEAST_WORKER_BYTES:
             raise EarmarkError(
@@ -162,18 +184,26 @@ class Cluster(Here):
                 except (KilledWorker, CancelledError):
                     raise EarmarkError(f"building features failed: {GONE}") from None
 
-    def run(self, step: Step) -> None:
+    def _result(self, label: str, work: Any, *arguments: Any) -> Any:
         from distributed import KilledWorker
 
-        if not step.log:  # only training is worth sending
-            return super().run(step)
         try:
-            reason = self._submit(_run, step, Cache().home, self.slots).result()
+            return self._submit(work, *arguments).result()
         except (KilledWorker, CancelledError):
-            reason = f"{step.label} failed: {GONE}"
-        if reason:
+            raise EarmarkError(f"{label} failed: {GONE}") from None
+
+    def train(self, step: Step) -> None:
+        if reason := self._result(step.label, _train, step, Cache().home, self.slots):
             raise EarmarkError(reason)
 
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
+        def call(item: Item) -> Result:
+            return self._result(str(item), _call, self.client.id, self.slots, work, item).unwrap()
+
+        return results_of(call, items, self.capacity)
+
     def stop(self) -> None:
-        super().stop()
+        if self.client.status == "running":
+            with suppress(OSError):  # a crew also leaves by itself, once it has been idle for a while
+                self.client.run(_dismiss, self.client.id, workers=list(self.workers), on_error="ignore")
         self.client.close()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from earmark.errors import EarmarkError
+from earmark.execution.child import PARENT_VARIABLE
 from earmark.files import project_folder
 
 OUTPUT_WAIT_SECONDS = 600  # papermill's 4 s is too short on a busy machine
@@ -28,6 +29,7 @@ class Step:
     phases: dict[str, float] = field(default_factory=dict)
     progress_file: Path | None = None
     log: Path | None = None
+    trains: bool = False  # so it goes to the executor; the others are light, and run where the command does
 
 
 @contextmanager
@@ -43,10 +45,10 @@ def _kernels(variables: Mapping[str, str], stopped: Callable[[], bool]) -> Itera
         @property
         def kernel_spec(self) -> KernelSpec:
             managers.append(self)
-            argv = [sys.executable, "-P", "-m", "earmark.pipeline.kernel", "-f", "{connection_file}"]
+            argv = [sys.executable, "-P", "-m", "earmark.execution.kernel", "-f", "{connection_file}"]
             options = ["--HistoryManager.enabled=False", "--log-level=ERROR"]
             env = {name: value.replace("$", "$$") for name, value in variables.items()}  # Jupyter fills in $NAME
-            env["EARMARK_PARENT"] = str(os.getpid())
+            env[PARENT_VARIABLE] = str(os.getpid())
             return KernelSpec(argv=[*argv, *options], env=env, language="python")
 
     def watch() -> None:

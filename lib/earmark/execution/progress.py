@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from tqdm import tqdm
 
+from earmark.execution.notebooks import Step
 from earmark.messages import duration, say
-from earmark.pipeline.execute import Step
 
 NOTEBOOK_SECONDS = 6  # starting a kernel, importing and plotting
 LOG_SECONDS = 30
