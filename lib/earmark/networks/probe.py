@@ -17,9 +17,10 @@ STEP_FRAMES = 32
 LEVEL = 70  # the norm of a window's loudest frame, as YAMNet hears it
 CENTRES, KERNEL_SHARPNESS = 1000, 2.0
 # Ridge scores become probabilities by a sigmoid of this slope about this midpoint.
-STEP_SLOPE, STEP_MIDPOINT = 14, 0.35
+STEP_SLOPE, STEP_MIDPOINT = 14, 0.34
 WINDOW_SLOPE, WINDOW_MIDPOINT = 10, 0.2
 SUPPORT = 0.6  # what is left of a step's score where YAMNet hears nothing usual for the tag; else up to twice that
+MASKED = 0.7  # of another tag's support, since its sound may be all that YAMNet hears
 SILENCE_TAG = 494
 NO_ONSET_LOGIT = -20.0
 
@@ -80,9 +81,11 @@ class Heads(nn.Module):
     def _support(self, audioset: Tensor) -> Tensor:
         """(batch, tags, patches): higher where YAMNet hears what is usual for a tag, lower for other sounds."""
         audioset, familiar = audioset * self.sounds[:, None], self.familiar * self.sounds
-        foreign = (audioset - familiar.amax(dim=0)[:, None]).amax(dim=1, keepdim=True).clamp(min=0)
+        known = familiar.amax(dim=0)[:, None]
+        foreign = ((audioset - known) / (1 - known).clamp(min=0.5)).amax(dim=1, keepdim=True).clamp(0, 1)
         usual = torch.minimum(audioset[:, None], familiar[:, :, None]).amax(dim=2)
-        return (1 - foreign) * SUPPORT * (1 + usual / familiar.amax(dim=1, keepdim=True).clamp(min=1e-6))
+        usual = usual / familiar.amax(dim=1, keepdim=True).clamp(min=1e-6)
+        return (1 - foreign) * SUPPORT * (1 + torch.maximum(usual, MASKED * usual.amax(dim=1, keepdim=True)))
 
 
 class Probe(nn.Module):

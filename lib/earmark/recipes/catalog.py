@@ -16,6 +16,7 @@ Model = TypeVar("Model", bound=BaseModel)
 BUILT_IN = Path(__file__).with_name("catalog.toml")
 DEFAULT_RECIPE = "default"
 PARTNER, PARTNERED = "yamnet-probe", ("default", "best")
+PARTNER_WEIGHTS = (0.3, 0.7)  # where the search starts
 PAPER_ENSEMBLES = ("paischer-1", "paischer-2", "paischer-3", "agafonov-1", "agafonov-2")
 # The recipe settings that name an entry of another table.
 REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
@@ -152,5 +153,5 @@ class Catalog:
         if name not in self.partnered or settings.keys() - {"seed"}:
             return validated(Plan, {"recipes": recipes, "fusion": fusion})
         parts = (fusion.model_copy(update={"name": "fine-tuned"}) if is_ensemble else name, PARTNER)
-        fused = Fusion(name=name, method="fitted-geometric", parts=parts)
+        fused = Fusion(name=name, method="fitted-geometric", parts=parts, weights=PARTNER_WEIGHTS)
         return Plan(recipes=(*recipes, self.recipe(PARTNER, **settings)), fusion=fused, alone=fusion)

@@ -7,7 +7,7 @@ import numpy as np
 from earmark.recipes.settings import Plan
 from earmark.scoring.fusion import fuse
 
-SHARPNESS, LASTING_SHARE = 3, 0.25
+SHARPNESS, LASTING_SHARE = 3, 0.15
 
 
 def pooled_over_time(presence: np.ndarray) -> np.ndarray:

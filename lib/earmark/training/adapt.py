@@ -12,6 +12,7 @@ from earmark.recipes.settings import Plan, Recipe
 
 SMALL_SET = 320  # fewer clips than this come round several times in an epoch
 LONG_CLIP_WINDOWS = 4  # a clip counts once more for each so many windows of its length
+ANNOTATED_EPOCH, ANNOTATED_PARTS = 720, 10  # windows, until that is under a tenth of the audio
 LEAST_FRAMES = 64
 FRAMES_PER_EVENT = 12  # in one of median length
 HOP_FACTORS, LEAST_FFT_FACTOR = (1 / 8, 2), 1 / 2
@@ -38,8 +39,9 @@ def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
 
 
 def annotated_epoch_size(recipe: Recipe, seconds: float) -> int:
-    """Windows in an epoch, for so much annotated audio: with the root of its length, so that time grows slowly."""
-    windows = (SMALL_SET * seconds / recipe.window_seconds) ** 0.5
+    """Windows in an epoch, for so much annotated audio: up to some hours, training takes the same few minutes."""
+    whole = seconds / recipe.window_seconds
+    windows = min((SMALL_SET * whole) ** 0.5, max(ANNOTATED_EPOCH, whole / ANNOTATED_PARTS))
     return recipe.clips_per_epoch or recipe.batch_size * max(1, round(windows / recipe.batch_size))
 
 
