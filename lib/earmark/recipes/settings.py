@@ -41,6 +41,8 @@ class Feature(Frozen):
     def _band_fits_the_rate(self) -> Self:
         if not self.fmin < (self.fmax or self.rate / 2) <= self.rate / 2:
             raise ValueError("a feature needs fmin < fmax <= rate / 2")
+        if self.transform == "yamnet" and (self.rate, self.hop, self.bins) != (16000, 160, 64):
+            raise ValueError("YAMNet's front end needs rate=16000, hop=160 and bins=64")
         return self
 
     @property

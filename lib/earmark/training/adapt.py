@@ -29,7 +29,7 @@ def epoch_size(recipe: Recipe, curated: float, noisy: int) -> int:
 def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
     """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events."""
     lengths = [event.end - event.start for clip in corpus.curated for event in clip.events or ()]
-    if not (recipe.adapt and recipe.hears_time and lengths):
+    if not (recipe.adapt and recipe.hears_time and lengths) or recipe.feature.transform == "yamnet":
         return recipe
     feature = recipe.feature
     wanted = np.median(lengths) / FRAMES_PER_EVENT * feature.frame_rate
