@@ -102,8 +102,9 @@ def test_a_correction_that_restores_an_earlier_scan_is_a_correction():
         assert not is_untouched(made(written("a.txt"), earlier))
 
 
-def test_the_first_releases_tables_are_known_by_their_form():
-    for name, text in {"old.txt": RELEASED_RAVEN, "old.csv": RELEASED_EVENTS}.items():
+def test_tables_that_no_journal_knows_are_known_by_their_form():
+    timed = "fname,start,end,tag,score,time\na.wav,3.2,3.9125,fox,0.9911,2024-05-02T21:30:04.000+02:00\n"
+    for name, text in {"old.txt": RELEASED_RAVEN, "old.csv": RELEASED_EVENTS, "timed.csv": timed}.items():
         assert is_untouched(made(name, text))
         for old, new in [("fox", "_background"), ("0.9911", ""), ("3.2", "3.200000000"), ("\n", "\r\n")]:
             assert not is_untouched(made(name, text.replace(old, new)))

@@ -1,6 +1,7 @@
 """What a table of labels says, whichever program saved it."""
 
 import csv
+import functools
 import io
 import math
 import re
@@ -17,6 +18,7 @@ STAMP_COLUMN = "Fingerprint"
 RAVENS_DOING = r"Selection|View|Channel|(Begin|End) (File|Path|Date|Clock Time|Date Time)|(?!(Begin|End|Low|High) ).*\)"
 
 
+@functools.lru_cache(maxsize=1 << 14)  # a season's table repeats its names, tags and scores
 def _plain(cell: str) -> str:
     """One spelling for 3.5, 3,50 and 3.500000000."""
     with suppress(ValueError):
@@ -41,8 +43,6 @@ def rows_of(content: bytes) -> list[Row]:
 
 def fingerprint(rows: list[Row]) -> str:
     """The same for tables that differ only in their order, or in what Raven adds."""
-    said = {
-        repr(sorted(cell for cell in row.items() if not re.fullmatch(f"{RAVENS_DOING}|{STAMP_COLUMN}", cell[0])))
-        for row in rows
-    }
+    ignored = {heading for heading in set().union(*rows) if re.fullmatch(f"{RAVENS_DOING}|{STAMP_COLUMN}", heading)}
+    said = {repr(sorted([cell for cell in row.items() if cell[0] not in ignored])) for row in rows}
     return f"em-{digest_of(*map(str.encode, sorted(said)))[:16]}"  # not a number, or a spreadsheet would round it

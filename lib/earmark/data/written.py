@@ -22,7 +22,9 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 # Exactly as `scan` writes them. Raven and spreadsheets save numbers and line ends in their own ways.
 _NUMBER = r"\d+\.(?:0|\d{0,3}[1-9])"
-EVENTS_FORM = rf"fname,start,end,tag,score\n(?:[^\r\n]+,{_NUMBER},{_NUMBER},(?!_background,)[^\r\n]+,{_NUMBER}\n)*+\Z"
+_EVENT = rf"[^\r\n]+,{_NUMBER},{_NUMBER},(?!_background,)[^\r\n]+,{_NUMBER}"
+_CLOCK = r"[\d-]+T[\d:]+\.\d{3}[-+\d:]*"
+EVENTS_FORM = rf"fname,start,end,tag,score(?:\n(?:{_EVENT}\n)*+|,time\n(?:{_EVENT},(?:{_CLOCK})?\n)*+)\Z"
 RAVEN_FORM = (
     rf"Selection\tView\t[^\r\n]+\tHigh Freq \(Hz\)\tAnnotation\tScore(?:\t{STAMP_COLUMN})?\n"
     rf"(?:\d+\tSpectrogram 1\t1\t{_NUMBER}\t{_NUMBER}\t[\d.]+\t[\d.]+\t(?!_background\t)[^\t\n]+\t{_NUMBER}\n)*+\Z"
@@ -42,6 +44,7 @@ class Entry(NamedTuple):
     origin: str
     time: float
     traces: list[str]
+    digest: str = ""  # of the bytes, so that an unchanged table need not be parsed
 
 
 class _Journal:
@@ -109,8 +112,9 @@ def record(path: Path, origin: Origin) -> None:
     """Note who stands behind the file as it is now."""
     content = path.read_bytes()
     rows = [] if origin is Origin.COMMAND else rows_of(content)
-    key, traces = digest_of(content) if origin is Origin.COMMAND else _key(path, rows), _traces(rows)
-    entry = Entry(path.name, key, origin, path.stat().st_mtime, traces[:: len(traces) // TRACES_KEPT + 1])
+    digest, traces = digest_of(content), _traces(rows[:: len(rows) // TRACES_KEPT + 1])
+    key = digest if origin is Origin.COMMAND else _key(path, rows)
+    entry = Entry(path.name, key, origin, path.stat().st_mtime, traces, digest)
     in_folder, in_cache = _journals(path)
     in_folder.add(entry)
     with suppress(OSError):  # a service's account may have no home
@@ -121,7 +125,7 @@ def origin_of(path: Path) -> Origin:
     """Who stands behind a file, as far as the journals and its own fingerprint tell."""
     content, time, (in_folder, in_cache) = path.read_bytes(), path.stat().st_mtime, _journals(path)
     last, digest = in_folder.by_name.get(path.name), digest_of(content)
-    if last and last.key == digest:
+    if last and digest in (last.key, last.digest):
         return Origin(last.origin)
     is_table = path.suffix.lower() in TEXT_SUFFIXES or (last and last.origin != Origin.COMMAND)
     rows = rows_of(content) if is_table else []
