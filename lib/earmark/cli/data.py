@@ -43,6 +43,8 @@ def labels(
     print(summary(table))
     for note in (*table.notes, *skipped_notes(table.skipped)):
         say(note)
+    if output and table.reviewed:
+        say(f"{output} leaves out the recordings that have only decisions; a table would call the rest of them silent")
     if output:
         write_output(output, table.as_csv())
 

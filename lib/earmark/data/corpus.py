@@ -24,6 +24,19 @@ class Clip:
     digest: str = ""  # of the samples, once they have been decoded
     level: float | None = None  # of the loudest moment in dB, likewise
     events: tuple[Event, ...] | None = None  # of an annotated stretch, in seconds from its start
+    # Where a person accepted or rejected each tag, if the clip has only decisions. All else in it is unknown.
+    reviewed: tuple[Event, ...] | None = None
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether all of its events are known, with their times."""
+        return self.events is not None and self.reviewed is None
+
+    def known(self, tags: Sequence[str], times: np.ndarray, step: float) -> np.ndarray:
+        """(times, tags): whether it is known if the tag sounds in the `step` seconds around each time."""
+        if self.reviewed is None:
+            return np.ones((len(times), len(tags)), bool)
+        return covered(self.reviewed, tags, times, step)
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,15 @@ class Corpus:
     @property
     def folds(self) -> list[int]:
         return sorted({clip.fold for clip in self.curated if clip.fold is not None})
+
+
+def covered(events: Sequence[Event], tags: Sequence[str], times: np.ndarray, step: float) -> np.ndarray:
+    """(times, tags): whether an event of the tag reaches into the `step` seconds around each time."""
+    mask = np.zeros((len(times), len(tags)), bool)
+    for event in events:
+        if event.tag in tags:
+            mask[:, tags.index(event.tag)] |= (times + step / 2 > event.start) & (times - step / 2 < event.end)
+    return mask
 
 
 def multi_hot(clip_tags: Sequence[Sequence[str]], tags: Sequence[str]) -> np.ndarray:

@@ -63,8 +63,11 @@ def stratify(clips: Sequence[Clip], count: int = FOLDS) -> np.ndarray:
         folds[members] = fold + 1
     # Clips with no tag come last, so the others' folds do not depend on whether a recipe can use them.
     rest = [members for members, _ in families if not folds[members[0]] and not all(clips[i].noisy for i in members)]
+    used = max(1, int(placed.any(axis=1).sum()))
+    if any(clip.reviewed for clip in clips):  # one accepted event is enough to start from
+        used = count
     for place, members in enumerate(sorted(rest, key=shuffled)):
-        folds[members] = 1 + place % max(1, int(placed.any(axis=1).sum()))
+        folds[members] = 1 + place % used
     return folds
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from earmark.data.corpus import Clip, Corpus
 from earmark.data.excerpts import excerpts
 from earmark.data.gaps import Recording
+from earmark.data.reviewed import reviewed_clips
 from earmark.data.stretches import stretches
 from earmark.errors import EarmarkError
 from earmark.labels.choices import NO_CHOICES, Choices
@@ -35,8 +36,15 @@ def load_corpus(data: Path | Sequence[Path], plan: Plan | None = None, choices: 
             tags = tuple(label.tag for label in labels if label.tag)
             clips.append(Clip(name, tags, source, first.noisy, first.confirmed, first.group, first.fold))
     cut, split_notes = (stretches if plan and plan.hears_time else excerpts)(recordings, clips)
-    clips += cut
-    notes = (*table.notes, *split_notes, *_split_groups_note(clips))
+    reviewed, review_notes = reviewed_clips(table)
+    if reviewed and plan and (not plan.hears_time or plan.without_partner().uses_yamnet):
+        raise EarmarkError(f"{plan.name} cannot learn from decisions on events; use default, scratch or --start-from")
+    clips += [*cut, *reviewed]
+    if reviewed and not any(clip.tags for clip in clips):
+        raise EarmarkError(
+            "no event was accepted, so there is no tag to learn; accept one, or add a folder of examples"
+        )
+    notes = (*table.notes, *split_notes, *review_notes, *_split_groups_note(clips))
     corpus = Corpus(roots[0], table.layout, clips, table.skipped, notes, (*roots[1:],), choices, table.read_from)
     has_negatives = any(not clip.tags or clip.events is not None for clip in clips)
     if len(corpus.tags) + has_negatives < 2:

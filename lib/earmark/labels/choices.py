@@ -9,6 +9,7 @@ from typing import Self
 
 from pydantic import Field
 
+from earmark.data.decisions import holds_decisions
 from earmark.errors import EarmarkError, unknown
 from earmark.recipes.settings import Frozen
 
@@ -49,7 +50,7 @@ class Choices(Frozen):
                 raise EarmarkError(f"there is no table {file}")
             for path in dict.fromkeys(inside or [plain_path(Path(file))]):
                 homes = [home for home in map(plain_path, roots) if path.is_relative_to(home)]
-                if roots[1:] and not homes:
+                if roots[1:] and not homes and not holds_decisions(path):
                     raise EarmarkError(f"with several data folders, {file} must lie in the one that it labels")
                 tables.append((path.relative_to(homes[0]) if homes and not roots[1:] else path).as_posix() + sheet)
         return self.model_copy(update={"tables": tuple(tables)})

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from earmark.audio.source import Source
+from earmark.data.decisions import holds_decisions
 from earmark.data.destinations import RUN_FILE
 from earmark.data.folder import SAMPLE, TRUTH_TABLES, DataFolder
 from earmark.data.written import is_untouched
@@ -18,7 +19,7 @@ from earmark.labels.folders import are_splits, read_tag_folders
 from earmark.labels.formats import NO_NAMESAKE, TABLE_SUFFIXES, TEXT_SUFFIXES, FileReader, Unread
 from earmark.labels.gathering import Gathering
 from earmark.labels.matching import Locator
-from earmark.labels.table import LabelFile, LabelTable
+from earmark.labels.table import NO_TAG_NAME, LabelFile, LabelTable
 from earmark.messages import some
 
 MAIN_TABLE = "labels.csv"
@@ -50,7 +51,10 @@ class Discovery:
         self.needs_audio, self.keep_outputs = needs_audio, keep_outputs
         self.locator = Locator(self.folder.audio())
         self.unread: list[Unread] = []
-        self.candidates = _possible_label_files(self.folder)
+        files = _possible_label_files(self.folder)
+        self.decision_files = [path for path in files.values() if path.is_file() and holds_decisions(path)]
+        self.candidates = {name: path for name, path in files.items() if path not in self.decision_files}
+        self.decided: dict[str, set[str]] = {}  # the tags of the events that were reviewed, by recording
 
     def read(self) -> LabelTable:
         main = next((name for name in self.candidates if name.lower() == MAIN_TABLE), None)
@@ -189,6 +193,8 @@ class Discovery:
 
     def _from_folders(self) -> LabelTable:
         table = read_tag_folders(self.folder)
+        if self.decided:
+            return self._beside_decisions(table)
         has_tags = bool(table.labels) and not are_splits(table)
         doubts = [file for file in self.unread if file.may_hold_labels or (not has_tags and file.reason == UNTOUCHED)]
         if doubts:
@@ -201,6 +207,16 @@ class Discovery:
             hint = f"; {self.unread[0].name} {self.unread[0].reason}" if self.unread else ""
             hint += f"; its folders of audio are {some(table.tags)}" if table.tags else ""
             raise EarmarkError(f"{self.folder.root} has no label table, annotations or folder for each tag{hint}")
+        return table
+
+    def _beside_decisions(self, folders: LabelTable) -> LabelTable:
+        """Folders of scanned recordings are sites. One that is named after a reviewed tag holds examples of it."""
+        tags = {NO_TAG_NAME}.union(*self.decided.values()) - {name.partition("/")[0] for name in self.decided}
+        labels = [label for label in folders.labels if (label.tag or NO_TAG_NAME) in tags]
+        audio = {label.recording: folders.audio[label.recording] for label in labels}
+        table = LabelTable("decisions", labels, audio, read_from=folders.read_from if labels else "")
+        if sites := [tag for tag in folders.tags if tag not in tags]:
+            table.notes.append(f"Beside decisions on events, these folders are not taken for tags: {some(sites)}")
         return table
 
     def _unread_notes(self) -> list[str]:

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from earmark.audio.source import Source
+from earmark.data.decisions import holds_decisions
 from earmark.errors import EarmarkError
-from earmark.labels.choices import NO_CHOICES, Choices, plain_path
+from earmark.labels.choices import NO_CHOICES, Choices, file_and_sheet, plain_path
 from earmark.labels.discovery import Discovery
 from earmark.labels.formats import FileReader
 from earmark.labels.gathering import Gathering
 from earmark.labels.headings import key
 from earmark.labels.matching import Locator
+from earmark.labels.reviews import Place, Review, apply_review, decided_events
 from earmark.labels.table import LabelFile, LabelTable
 from earmark.messages import counted, some
 
@@ -22,8 +24,34 @@ def read_data(roots: Sequence[Path], choices: Choices = NO_CHOICES) -> LabelTabl
     if not roots:
         raise EarmarkError("name at least one data folder")
     choices, prefixes = choices.anchored(roots), _prefixes(roots)
-    tables = [Discovery(root, choices.within(root) if roots[1:] else choices).read() for root in roots]
-    return _checked(_merged(prefixes, tables) if tables[1:] else tables[0], choices)
+    named = {table: roots[0] / file_and_sheet(table)[0] for table in choices.tables}
+    named = {table: path for table, path in named.items() if holds_decisions(path)}
+    others = choices.model_copy(update={"tables": tuple(table for table in choices.tables if table not in named)})
+    folders = [Discovery(root, others.within(root) if roots[1:] else others) for root in roots]
+    places = [
+        Place(f.folder.root, name if roots[1:] else "", f.locator) for f, name in zip(folders, prefixes, strict=True)
+    ]
+    unnamed = [path for folder in folders if not folder.choices.tables for path in folder.decision_files]
+    reviews = [Review(path, places) for path in named.values() or unnamed]
+    tables = [_read_folder(folder, place, reviews, bool(named)) for folder, place in zip(folders, places, strict=True)]
+    table = _merged(prefixes, tables) if tables[1:] else tables[0]
+    for review in reviews:
+        apply_review(table, review)
+    used = {plain_path(review.path) for review in reviews}
+    if unused := [path.name for folder in folders for path in folder.decision_files if plain_path(path) not in used]:
+        table.notes.append(f"Not used: {some(unused, 3)} (decisions that were not chosen with --table)")
+    return _checked(table, choices)
+
+
+def _read_folder(folder: Discovery, place: Place, reviews: Sequence[Review], were_named: bool) -> LabelTable:
+    """`--table` leaves out a folder's other labels, unless its decisions are about those very labels."""
+    folder.decided = decided_events(reviews, place)
+    mends = any(review.is_about_labels for review in reviews)
+    if folder.decided and were_named and not (folder.choices.tables or mends):
+        return LabelTable("decisions")
+    if any(decision.start is None for review in reviews for decision in review.decisions):
+        folder.decided = {}  # whole clips were reviewed, so the folders are tags
+    return folder.read()
 
 
 def read_annotations(path: Path, choices: Choices = NO_CHOICES, *, keep_outputs: bool = False) -> LabelTable:
@@ -36,6 +64,8 @@ def read_annotations(path: Path, choices: Choices = NO_CHOICES, *, keep_outputs:
         return _checked(
             Discovery(path, choices.anchored([path]), needs_audio=False, keep_outputs=keep_outputs).read(), choices
         )
+    if path.is_file() and holds_decisions(path):
+        raise EarmarkError(f"{path} holds decisions, which say nothing of the rest of a recording; name annotations")
     gathering = Gathering(Locator({}), str(path.parent), needs_audio=False)
     for result in FileReader(Source(path), path.name, gathering.locator, choices, must_hold_labels=True).read():
         if isinstance(result, LabelFile):
@@ -68,7 +98,9 @@ def _merged(prefixes: Sequence[str], tables: Sequence[LabelTable]) -> LabelTable
         merged.paths |= {prefix + name: prefix + path for name, path in table.paths.items()}
         merged.notes += table.notes
         merged.headings |= table.headings
-    merged.read_from = "; ".join(f"{name} {table.read_from}" for name, table in zip(prefixes, tables, strict=True))
+    merged.read_from = "; ".join(
+        f"{name} {table.read_from}" for name, table in zip(prefixes, tables, strict=True) if table.read_from
+    )
     return merged
 
 
@@ -94,8 +126,10 @@ def summary(table: LabelTable) -> str:
     """Where the labels came from, and each tag's clips and events."""
     clips = Counter(label.tag for label in table.labels if label.start is None)
     events = Counter(label.tag for label in table.labels if label.start is not None)
-    recordings = len({label.recording for label in table.labels})
-    lines = [f"Labels from {table.read_from}", f"{counted(recordings, 'file')}, {counted(len(table.tags), 'tag')}"]
+    events.update(row.tag for rows in table.reviewed.values() for row in rows if row.accepted)
+    recordings = len({label.recording for label in table.labels}) + len(table.reviewed)
+    tags = sorted((clips.keys() | events.keys()) - {""})
+    lines = [f"Labels from {table.read_from}", f"{counted(recordings, 'file')}, {counted(len(tags), 'tag')}"]
     lines += [f"{'clips':>8} {'events':>8}  tag"]
-    tags = [*table.tags, *([""] if clips[""] or events[""] else [])]
+    tags += [""] if clips[""] or events[""] else []
     return "\n".join([*lines, *(f"{clips[tag]:8,} {events[tag]:8,}  {tag or '(none)'}" for tag in tags)])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.audio.source import Source
+from earmark.data.decisions import Decision
 from earmark.data.events import Event
 from earmark.data.output import csv_text
 from earmark.labels.choices import file_and_sheet
@@ -61,6 +62,8 @@ class LabelTable:
     notes: list[str] = field(default_factory=list)
     read_from: str = ""
     headings: set[str] = field(default_factory=set)  # of the tables that were read
+    # The decisions, all with times, on recordings that have no labels. The rest of such a recording is unknown.
+    reviewed: dict[str, list[Decision]] = field(default_factory=dict)
 
     @property
     def tags(self) -> list[str]:

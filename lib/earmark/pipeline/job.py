@@ -105,12 +105,13 @@ class Job:
         """Load the model file as `tag` would, and hold it against the scores of the network that was trained."""
         from earmark.tagging.model_file import load_model
         from earmark.tagging.networks import stored_networks
+        from earmark.training.learner import validate_network
 
         rows = np.unique(np.linspace(0, len(scores) - 1, CHECKED_CLIPS).astype(int))
         stored = load_model(path)
         try:
             (network,) = stored_networks(*stored, self.recipe)
-            again = np.concatenate(list(validation.chosen(rows).scores(network)))
+            again = validate_network(network, validation.chosen(rows)).scores
             same = np.allclose(again, scores.iloc[rows], rtol=CHECK_TOLERANCE, atol=CHECK_TOLERANCE / 10)
         except (EarmarkError, RuntimeError):
             same = False

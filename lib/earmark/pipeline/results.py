@@ -43,7 +43,7 @@ def load_ensemble(run: Run) -> Ensemble:
 
 def _detection(run: Run, ensemble: Ensemble) -> Detection | None:
     """The fused out-of-fold scores per frame of the annotated recordings; None if there are none."""
-    rows = [row for row, clip in enumerate(ensemble.clips) if clip.events is not None]
+    rows = [row for row, clip in enumerate(ensemble.clips) if clip.is_annotated]
     clips = [ensemble.clips[row] for row in rows]
     if not any(clip.events for clip in clips):
         return None

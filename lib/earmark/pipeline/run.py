@@ -1,7 +1,7 @@
 """The run folder: one plan on one data set, and whichever of its jobs have finished."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -36,7 +36,7 @@ OUTPUTS = (
 )
 CLIP_FACTS: dict[str, Callable[[Clip], object]] = {
     "audio": lambda clip: clip.digest,
-    "labels": lambda clip: (set(clip.tags), _timed(clip)),
+    "labels": lambda clip: (set(clip.tags), _timed(clip.events), _timed(clip.reviewed)),
     "folds": lambda clip: clip.fold,
 }
 
@@ -50,18 +50,21 @@ class CuratedClip(Frozen):
     digest: str
     level: float | None = None
     events: tuple[tuple[float, float, str], ...] | None = None
+    reviewed: tuple[tuple[float, float, str], ...] | None = None
 
     @classmethod
     def of(cls, clip: Clip) -> Self:
-        return cls.model_validate({name: getattr(clip, name) for name in cls.model_fields} | {"events": _timed(clip)})
+        timed = {"events": _timed(clip.events), "reviewed": _timed(clip.reviewed)}
+        return cls.model_validate({name: getattr(clip, name) for name in cls.model_fields} | timed)
 
     def clip(self, data: Path) -> Clip:
-        events = None if self.events is None else tuple(Event(*event) for event in self.events)
-        return replace(Clip(source=Source(data), **dict(self)), events=events)
+        timed = self.events, self.reviewed
+        events, reviewed = (None if rows is None else tuple(Event(*row) for row in rows) for rows in timed)
+        return replace(Clip(source=Source(data), **dict(self)), events=events, reviewed=reviewed)
 
 
-def _timed(clip: Clip) -> list[tuple[float, float, str]] | None:
-    return None if clip.events is None else sorted(event[:3] for event in clip.events)
+def _timed(events: Sequence[Event] | None) -> list[tuple[float, float, str]] | None:
+    return None if events is None else sorted(event[:3] for event in events)
 
 
 class Record(Frozen):
@@ -93,7 +96,10 @@ def _data_fields(corpus: Corpus) -> dict[str, Any]:
 
 def fingerprint(corpus: Corpus) -> str:
     clips = sorted(corpus.clips, key=lambda clip: clip.name)
-    rows = [[c.name, c.digest, sorted(c.tags), c.noisy, c.fold, *(_timed(c) or ())] for c in clips]
+    rows = [
+        [c.name, c.digest, sorted(c.tags), c.noisy, c.fold, *(_timed(c.events) or ()), *(_timed(c.reviewed) or ())]
+        for c in clips
+    ]
     return digest_of(json.dumps(rows).encode())
 
 

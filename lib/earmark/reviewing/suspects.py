@@ -11,11 +11,11 @@ from earmark.data.output import from_text
 from earmark.data.tables import read_table
 from earmark.errors import EarmarkError
 from earmark.labels.reading import read_data
+from earmark.labels.reviews import STRETCH
 from earmark.pipeline.run import Run
 from earmark.reviewing.candidates import Candidate
 from earmark.reviewing.recordings import Recordings
 
-STRETCH = r"(.+)@(\d+\.\d+)-(\d+\.\d+)"  # a clip that was cut from an annotated recording
 COLUMNS = ["fname", "likeliest other tag", "its score", "doubt"]
 
 

@@ -12,7 +12,7 @@ from earmark.data.folds import stratify
 from earmark.recipes.settings import Fusion
 from earmark.scoring.detection import Detection
 from earmark.scoring.fusion import fit, fuse_held_out
-from earmark.scoring.metrics import measure
+from earmark.scoring.metrics import average_precision, measure
 from earmark.scoring.thresholds import decide_held_out, fit_thresholds
 
 
@@ -60,11 +60,20 @@ class Ensemble:
         return decide_held_out(self.truth, self.scores, self.held_out, self.pull)
 
     def measure(self, scores: np.ndarray) -> dict[str, Any]:
-        figures: dict[str, Any] = measure(self.truth, scores)
+        figures = self._measure(scores, np.ones(len(scores), bool))
         if self.verified.any():
             figures["verified"] = measure(self.truth[self.verified], scores[self.verified])
         return figures
 
+    def _measure(self, scores: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+        """Ranking a clip's tags means nothing where only some of them were reviewed."""
+        truth, labelled = self.truth[rows], rows & [clip.reviewed is None for clip in self.clips]
+        if (labelled == rows).all():
+            return measure(truth, scores[rows])
+        ranked = measure(self.truth[labelled], scores[labelled]) if labelled.any() and len(self.tags) > 1 else {}
+        found = {"mean_ap": float(np.nanmean(average_precision(truth, scores[rows])))} if truth.any() else {}
+        return ranked | found | {"clips": len(truth), "untagged": int((~truth.any(axis=1)).sum())}
+
     def per_fold(self, scores: np.ndarray) -> dict[int, dict[str, float]]:
         masks = {int(fold): self.folds == fold for fold in np.unique(self.folds)}
-        return {fold: measure(self.truth[mask], scores[mask]) for fold, mask in masks.items()}
+        return {fold: self._measure(scores, mask) for fold, mask in masks.items()}

@@ -1,9 +1,10 @@
 """Scores per frame: (frames, 2, tags) arrays of presence and onset, in which frame i is centred on i / rate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from earmark.data.corpus import Clip
 from earmark.recipes.settings import Plan
 from earmark.scoring.fusion import fuse
 
@@ -19,6 +20,16 @@ def pooled_over_time(presence: np.ndarray) -> np.ndarray:
     weights, totals = presence.astype(float) ** SHARPNESS + 1e-300, presence.sum(axis=0, dtype=float) + 1e-300
     lasting = 1 - LASTING_SHARE + LASTING_SHARE * totals / totals.max(axis=-1, keepdims=True)
     return lasting * (weights * presence).sum(axis=0) / weights.sum(axis=0)
+
+
+def held_out_scores(clip: Clip, tags: Sequence[str], presence: np.ndarray, rate: float) -> np.ndarray:
+    """A validation clip's scores. If it has only decisions, a tag counts where it was reviewed, and else scores 0.
+
+    A score of 0 for a tag that the clip lacks is neither a hit, a miss nor a false alarm, at any threshold.
+    """
+    if clip.reviewed is None:
+        return pooled_over_time(presence)
+    return pooled_over_time(presence * clip.known(tags, np.arange(len(presence)) / rate, 1 / rate))
 
 
 def at_frames(scores: np.ndarray, positions: np.ndarray) -> np.ndarray:

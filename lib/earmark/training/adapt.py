@@ -81,7 +81,7 @@ def _has_yamnet() -> bool:
 
 def usable(plan: Plan, corpus: Corpus | None = None) -> Plan:
     """The plan without its partner if that cannot be fetched, or if its steps would blur annotated events."""
-    annotated = corpus is not None and any(clip.events for clip in corpus.clips)
+    annotated = corpus is not None and any(clip.events or clip.reviewed for clip in corpus.clips)
     return plan if plan.alone and not annotated and _has_yamnet() else plan.without_partner()
 
 

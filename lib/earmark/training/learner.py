@@ -18,7 +18,7 @@ from earmark.features.dataset import Dataset
 from earmark.networks import build_network
 from earmark.recipes.settings import PROBE, Recipe
 from earmark.scoring.detection import compressed
-from earmark.scoring.frames import pooled_over_time
+from earmark.scoring.frames import held_out_scores
 from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
 from earmark.training.adapt import adapted
@@ -117,14 +117,21 @@ class Validation(NamedTuple):
 
 def validate(learn: Learner, on_progress: Progress = lambda done: None) -> Validation:
     """The validation clips' scores, exactly as tagging and scanning would give them."""
-    batches: Batches = learn.dls.valid
-    scorer, scores, frames = scorer_for(batches.recipe, [learn.model], best_device()), list[np.ndarray](), []
+    return validate_network(learn.model, learn.dls.valid, on_progress)
+
+
+def validate_network(
+    network: torch.nn.Module, batches: Batches, on_progress: Progress = lambda done: None
+) -> Validation:
+    """The same for any network and clips."""
+    scorer, scores, frames = scorer_for(batches.recipe, [network], best_device()), list[np.ndarray](), []
     for spectrograms in batches.spectrograms():
         if isinstance(scorer, FrameScorer):
             for scored in scorer.frames(spectrograms):
-                if batches.examples[len(scores)].clip.events is not None:
+                clip = batches.examples[len(scores)].clip
+                if clip.is_annotated:
                     frames.append(compressed(scored))
-                scores.append(pooled_over_time(scored[:, 0]))
+                scores.append(held_out_scores(clip, batches.tags, scored[:, 0], batches.recipe.feature.frame_rate))
         else:
             scores += list(scorer(spectrograms))
         on_progress(len(scores) / len(batches.examples))

@@ -7,7 +7,8 @@ from torch.nn import functional as F
 
 from earmark.recipes.settings import Recipe
 
-PRESENT, ONSET, MAYBE = range(3)  # the planes of a window's targets
+PRESENT, ONSET, MAYBE, UNKNOWN = range(4)  # the planes of a window's targets; only decisions bring the last
+IGNORED_LOGIT = -100.0  # against a target of 0, it adds to neither the loss nor a softmax
 SOFTMAX_WEIGHT, FRAME_SOFTMAX_WEIGHT = 3, 0.3
 QUIET_WEIGHT = 4  # of frames with no sound, outside annotated windows
 BLOCK_FRAMES = 16
@@ -30,6 +31,8 @@ def frame_loss(logits: Tensor, targets: Tensor) -> Tensor:
     Frames whose answer is known get binary cross-entropy, and a softmax term ranks annotated tags sooner. A network
     that scores whole windows gets `sigmoid_loss`.
     """
+    if targets.shape[1] > UNKNOWN:
+        logits, targets = _without_unknown(logits, targets)
     present, maybe = targets[:, PRESENT], targets[:, MAYBE]
     if logits.ndim == 2:
         return sigmoid_loss(logits, (present + maybe).amax(dim=2).clamp(max=1))
@@ -39,6 +42,13 @@ def frame_loss(logits: Tensor, targets: Tensor) -> Tensor:
     shares = present / (present.sum(dim=2, keepdim=True) + BRIEF_FRAMES)
     ranking = -FRAME_SOFTMAX_WEIGHT * (shares * F.log_softmax(logits[:, PRESENT], dim=1)).sum()
     return (known + ranking) / len(logits) + _pooled_loss(logits[:, PRESENT], maybe)
+
+
+def _without_unknown(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """With no loss, and so no gradient, where nobody has said whether a tag sounds."""
+    unknown = (targets[:, UNKNOWN] > 0) & (targets[:, PRESENT] + targets[:, MAYBE] == 0)
+    ignored = unknown[:, None] if logits.ndim > 2 else unknown.any(dim=2) & (targets[:, PRESENT].amax(dim=2) == 0)
+    return logits.masked_fill(ignored, IGNORED_LOGIT), targets[:, :UNKNOWN] * ~unknown[:, None]
 
 
 def _pooled_loss(logits: Tensor, maybe: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 Targets are (3, tags, frames), in the planes `PRESENT`, `ONSET` and `MAYBE`. Annotated events fill the first two. A clip
 with tags alone fills the third wherever it can be heard: its tags are somewhere in those frames, and in no others.
+Where some clips have only decisions, a fourth plane, `UNKNOWN`, marks what nobody reviewed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from earmark.features.windows import loud_start_odds
 from earmark.recipes.settings import Recipe
 from earmark.training.backgrounds import Backgrounds, gain
 from earmark.training.batches import Batches
-from earmark.training.losses import MAYBE, ONSET, PRESENT
+from earmark.training.losses import MAYBE, ONSET, PRESENT, UNKNOWN
 from earmark.training.split import Example
 
 ONSET_FRAMES = 2  # to each side of an onset, over which its target falls to 0
@@ -54,6 +55,7 @@ class Scenes(Batches):
         annotated = {e.clip.name: Example(e.clip, e.effect) for e in examples if e.clip.events is not None}
         self._recordings = list(annotated.values())
         self._recording_ends = np.cumsum([len(self.spectrogram(example)) for example in self._recordings])
+        self._planes = UNKNOWN + any(example.clip.reviewed for example in examples)
         # These fill on first use, and every drawn copy shares them.
         self._profiles: dict[Example, Profile] = {}
         self._events: dict[str, np.ndarray] = {}
@@ -79,10 +81,13 @@ class Scenes(Batches):
         positions = (positions + 0.5) % len(spectrogram) - 0.5
         rows = positions.round().astype(int).clip(0, len(spectrogram) - 1)
         power = to_power(spectrogram.take(rows, axis=0).T)
-        targets = np.zeros((3, len(self.tags), self.frames), np.float32)
+        targets = np.zeros((self._planes, len(self.tags), self.frames), np.float32)
         if example.clip.events is None:
             targets[MAYBE, truth] = self._profile(example, spectrogram).audible[rows]
             return Layer(power / power.mean(axis=0).max(), targets)
+        if example.clip.reviewed:
+            step = 1 / self.recipe.feature.frame_rate
+            targets[UNKNOWN] = ~example.clip.known(self.tags, positions * step, step).T
         events = self._events_in_frames(example.clip)
         for start, end, tag in events[(events[:, 1] > positions.min() - 1) & (events[:, 0] < positions.max() + 2)]:
             covered = np.minimum(end, positions + 0.5) - np.maximum(start, positions - 0.5)

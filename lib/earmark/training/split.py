@@ -18,11 +18,11 @@ from earmark.recipes.settings import Recipe
 class Example(NamedTuple):
     clip: Clip
     effect: Effect | None = None
-    focus: Event | None = None  # the annotated event that its windows hold
+    focus: Event | None = None  # the event that its windows hold; a rejected one has no tag
 
     @property
     def tags(self) -> tuple[str, ...]:
-        return (self.focus.tag,) if self.focus else self.clip.tags
+        return tuple(filter(None, [self.focus.tag])) if self.focus else self.clip.tags
 
 
 class Split(NamedTuple):
@@ -62,8 +62,10 @@ def examples_with_copies(corpus: Corpus, recipe: Recipe) -> int:
 
 
 def _examples(clip: Clip) -> list[Example]:
-    """An annotated recording counts once for each of its events."""
-    return [Example(clip, focus=event) for event in clip.events or ()] or [Example(clip)]
+    """An annotated recording counts once for each of its events, rejected ones too."""
+    accepted = {event[:3] for event in clip.events or ()}
+    rejected = [event._replace(tag="") for event in clip.reviewed or () if event[:3] not in accepted]
+    return [Example(clip, focus=event) for event in (*(clip.events or ()), *rejected)] or [Example(clip)]
 
 
 def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
