@@ -71,7 +71,7 @@ def test_close_and_overlapping_notes_are_found_one_by_one_in_their_own_band(song
 
 def test_the_reported_figures_are_those_of_scanning_the_held_out_recordings(songs):
     detection, tagger = load_ensemble(songs).detection, earmark.Tagger.load(songs.folder)
-    tagger.decision._rules = detection._fitted(np.array([1]))
+    tagger.decision._rules = detection.fitted(np.array([1]))[1]
     name = detection.clips[list(detection.groups).index(0)].name
     scanned = events_of(tagger.scan(songs.record.data / name))
     assert len(scanned) > 20 and [e.tag for e in scanned] == [e.tag for e in detection.found[name]]
@@ -106,12 +106,13 @@ def test_a_run_is_refused_when_an_annotations_time_has_changed(tmp_path):
 
 
 @pytest.mark.parametrize(("seconds", "frame"), [(0.01, 0.002), (0.09, 0.008), (0.2, 0.016), (1.5, 0.032)])
-def test_the_resolution_follows_the_events(tmp_path, seconds, frame):
+def test_the_resolution_follows_the_events(tmp_path, monkeypatch, seconds, frame):
     write_audio(tmp_path / "a.wav", recording(20))
     (tmp_path / "a.txt").write_text("".join(f"{start}\t{start + seconds}\towl\n" for start in range(1, 18, 3)))
+    monkeypatch.setattr("earmark.training.adapt._has_yamnet", lambda: True)
     plan = Catalog().plan("default")
     fitted = plan_for_labels(plan, load_corpus(tmp_path, plan))
-    assert (1 / fitted.finest.frame_rate, list(fitted.by_name)) == (frame, ["default"])
+    assert (1 / fitted.features[0].frame_rate, fitted.uses_yamnet) == (frame, seconds > 1)
 
 
 def drawn(data, **settings):

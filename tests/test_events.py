@@ -102,13 +102,13 @@ def detection_of(heights, labelled):
     scores = np.stack([ideal(calls, height=h) + ideal(others, height=h / 2) for h in heights], axis=2).swapaxes(0, 1)
     events = [tuple(Event(*span, tag) for tag in "ab" for span in calls + others * all_) for all_ in labelled]
     clips = [Clip(str(number), ("a", "b"), None, events=own) for number, own in enumerate(events)]
-    return Detection(clips, "ab", [compressed(scores)] * 4, RATE, np.arange(4))
+    return Detection(clips, "ab", [[compressed(scores / 9)] * 4, [compressed(scores)] * 4], RATE, np.arange(4))
 
 
 def test_each_tag_gets_a_threshold_between_its_calls_and_its_false_alarms():
     detection = detection_of([0.98, 0.4], [False] * 4)
     assert 0.49 < detection.rules["a"].threshold < 0.98 and 0.2 < detection.rules["b"].threshold <= 0.4
-    assert detection.comparison.overall()["event_f1"] == 1
+    assert detection.comparison.overall()["event_f1"] == 1 and detection.choice == 1
 
 
 def test_a_recordings_own_annotations_never_shape_the_rules_that_decode_it():

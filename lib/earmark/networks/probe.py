@@ -22,7 +22,6 @@ WINDOW_SLOPE, WINDOW_MIDPOINT = 10, 0.2
 SUPPORT = 0.6  # what is left of a step's score where YAMNet hears nothing usual for the tag; else up to twice that
 MASKED = 0.7  # of another tag's support, since its sound may be all that YAMNet hears
 SILENCE_TAG = 494
-NO_ONSET_LOGIT = -20.0
 
 
 class Encoded(NamedTuple):
@@ -100,4 +99,4 @@ class Probe(nn.Module):
         with torch.autocast(windows.device.type, enabled=False):
             scores = torch.stack([heads(encoded) for heads in self.heads]).mean(dim=0)
         logits = F.interpolate(scores, scale_factor=STEP_FRAMES, mode="linear")[:, :, : windows.shape[3]].logit(1e-7)
-        return torch.stack([logits, torch.full_like(logits, NO_ONSET_LOGIT)], dim=1)
+        return torch.stack([logits, logits], dim=1)  # so that in a product, another member's onsets keep their share

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
 from earmark.pipeline.run import Run
-from earmark.recipes.settings import PROBE
+from earmark.recipes.settings import PROBE, Fusion
 from earmark.scoring import mistakes
 from earmark.scoring.detection import Detection, fused_recording
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.events import event_line
-from earmark.scoring.fusion import shares
+from earmark.scoring.fusion import few_weightings, shares
 from earmark.scoring.metrics import METRIC_NAMES, score_line
 from earmark.scoring.predictions import score_file
 
@@ -37,24 +38,23 @@ def load_ensemble(run: Run) -> Ensemble:
     members = {name: pd.concat([run.job(name, fold).scores for fold in folds]) for name in run.plan.by_name}
     pull = MIXTURE_PULL if run.plan.hears_time else 0
     ensemble = Ensemble(run.plan.fusion, [clip for clip in run.clips if clip.fold in folds], run.tags, members, pull)
-    ensemble.detection = _detection(run, ensemble)
+    if any(clip.events for clip in ensemble.clips if clip.is_annotated):
+        fusions = few_weightings(run.plan.fusion)
+        ensemble.detection = _detection(run, ensemble, fusions)
+        ensemble.fusion = fusions[ensemble.detection.choice]
     return ensemble
 
 
-def _detection(run: Run, ensemble: Ensemble) -> Detection | None:
-    """The fused out-of-fold scores per frame of the annotated recordings; None if there are none."""
+def _detection(run: Run, ensemble: Ensemble, fusions: Sequence[Fusion]) -> Detection:
+    """The annotated recordings' out-of-fold scores per frame, fused in each of these ways."""
     rows = [row for row, clip in enumerate(ensemble.clips) if clip.is_annotated]
-    clips = [ensemble.clips[row] for row in rows]
-    if not any(clip.events for clip in clips):
-        return None
-    plan, scores = run.plan.model_copy(update={"fusion": ensemble.final_fusion}), {}
-    for fold in sorted({clip.fold for clip in clips if clip.fold is not None}):
-        names = sorted(clip.name for clip in clips if clip.fold == fold)
-        members = {member: run.job(member, fold).frames for member in plan.by_name}
-        for place, name in enumerate(names):
-            scores[name] = fused_recording(plan, {member: frames[place] for member, frames in members.items()})
-    in_order = [scores[clip.name] for clip in clips]
-    return Detection(clips, run.tags, in_order, plan.finest.frame_rate, ensemble.held_out[rows])
+    clips, members = [ensemble.clips[row] for row in rows], defaultdict[str, dict](dict)
+    for job in run.jobs(sorted({clip.fold for clip in clips if clip.fold is not None})):
+        for name, scores in zip(sorted(clip.name for clip in clips if clip.fold == job.fold), job.frames, strict=True):
+            members[name][job.recipe.name] = scores
+    plans = [run.plan.model_copy(update={"fusion": fusion}) for fusion in fusions]
+    alternatives = [[fused_recording(plan, members[clip.name]) for clip in clips] for plan in plans]
+    return Detection(clips, run.tags, alternatives, run.plan.finest.frame_rate, ensemble.held_out[rows])
 
 
 def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:

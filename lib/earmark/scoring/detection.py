@@ -18,11 +18,11 @@ from earmark.scoring.frames import fused_frames
 # The candidates, with the usual one first. Times are shares of the tag's median length.
 SMOOTHINGS, FLOORS, SPLITS = (0.25, 0, 0.6), (0.15, 0.05, 0.3), (0.3, 0.15, 0.5, 0)
 LEAST_GAPS, LEAST_LENGTHS = (0, 0.15, 0.5), (0.15, 0.35)
-THRESHOLDS = np.array(sorted(np.linspace(0.15, 0.9, 16).round(2), key=lambda threshold: abs(threshold - 0.5)))
+THRESHOLDS = np.array(sorted(np.linspace(0.1, 0.9, 17).round(2), key=lambda threshold: abs(threshold - 0.5)))
 GRID: tuple[Any, ...] = (SMOOTHINGS, FLOORS, SPLITS, LEAST_GAPS, LEAST_LENGTHS, THRESHOLDS)
 # A tag departs from what suits all tags only for so many more right events, plus so many times the root of its count.
 OWN_RULE_GAIN, OWN_RULE_NOISE = 2, 0.5
-NEGLIGIBLE = 0.01
+NEGLIGIBLE = 0.002
 
 
 def compressed(scores: np.ndarray) -> sparse.csr_array:
@@ -72,21 +72,22 @@ class _Timeline:
         return np.concatenate(results, axis=2)
 
 
+def _pooled_f1(right: np.ndarray, found: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Each candidate's, from (tags, candidates) counts."""
+    return 2 * right.sum(axis=0) / np.maximum(1, found.sum(axis=0) + true.sum())
+
+
 def _chosen(right: np.ndarray, found: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """Each tag's candidate, from (tags, candidates) counts: the best for all tags, unless its own is clearly better."""
-    together = 2 * right.sum(axis=0) / np.maximum(1, found.sum(axis=0) + true.sum())
+    """Each tag's candidate: the best for all tags, unless its own is clearly better."""
+    together = _pooled_f1(right, found, true)
     common = int(together.argmax())
     gains = right - together[common] / 2 * found  # what raises the pooled F1
     gains[:, common] += OWN_RULE_GAIN + OWN_RULE_NOISE * np.sqrt(true)
     return gains.argmax(axis=1)
 
 
-class Detection:
-    """Out-of-fold scores per frame of annotated recordings, and the events that they give.
-
-    `scores` are `compressed`, at `rate` frames a second. A recording's events are found by rules that were fitted on
-    the other `groups` alone.
-    """
+class _Trial:
+    """One set of scores, with what every candidate rule finds in each group of recordings."""
 
     def __init__(
         self,
@@ -96,59 +97,75 @@ class Detection:
         rate: float,
         groups: np.ndarray,
     ) -> None:
-        self.clips, self.tags, self.rate = clips, list(tags), rate
-        self.scores = [matrix.tocsc() for matrix in scores]
-        self.groups = np.unique(groups, return_inverse=True)[1]
-        self.truth = {clip.name: clip.events or () for clip in clips}
-        annotated = {event.tag for events in self.truth.values() for event in events}
-        self._annotated = [tag for tag in self.tags if tag in annotated]
+        self.tags, self.scores = list(tags), [matrix.tocsc() for matrix in scores]
+        self.lengths: dict[str, float] = {}  # the median of each annotated tag
+        group_count, counts, true = groups.max() + 1, [], []
+        for tag in sorted({event.tag for clip in clips for event in clip.events or ()}):
+            spans = [np.reshape([e[:2] for e in clip.events or () if e.tag == tag], (-1, 2)) for clip in clips]
+            traces = [self.trace(row, tag) for row in range(len(clips))]
+            rows = [row for row, trace in enumerate(traces) if trace is not None or len(spans[row])]
+            filled = [np.zeros((2, self.scores[r].shape[0]), "f") if (t := traces[r]) is None else t for r in rows]
+            timeline = _Timeline(filled, [spans[row] for row in rows], rate)
+            counts.append(timeline.counts(groups[rows], group_count))
+            true.append(np.bincount(groups, list(map(len, spans)), group_count))
+            self.lengths[tag] = timeline.length
+        self._counts, self._true = np.stack(counts, axis=2), np.stack(true, axis=1)
 
-    def _trace(self, row: int, tag: str) -> np.ndarray | None:
+    def trace(self, row: int, tag: str) -> np.ndarray | None:
         """A tag's (2, frames) scores in a recording; None where they are too low for any event."""
         matrix, column = self.scores[row], self.tags.index(tag)
         if matrix.data[slice(*matrix.indptr[column : column + 2])].max(initial=0) < THRESHOLDS.min():
             return None
         return matrix[:, [column, len(self.tags) + column]].toarray().T
 
-    @cached_property
-    def _tried(self) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-        """Counts as (2, groups, tags, candidates), true events as (groups, tags), and each tag's median length."""
-        group_count, counts, true, lengths = self.groups.max() + 1, [], [], {}
-        for tag in self._annotated:
-            spans = [np.reshape([e[:2] for e in events if e.tag == tag], (-1, 2)) for events in self.truth.values()]
-            traces = [self._trace(row, tag) for row in range(len(self.clips))]
-            rows = [row for row, trace in enumerate(traces) if trace is not None or len(spans[row])]
-            filled = [np.zeros((2, self.scores[r].shape[0]), "f") if (t := traces[r]) is None else t for r in rows]
-            timeline = _Timeline(filled, [spans[row] for row in rows], self.rate)
-            counts.append(timeline.counts(self.groups[rows], group_count))
-            true.append(np.bincount(self.groups, [len(own) for own in spans], group_count))
-            lengths[tag] = timeline.length
-        return np.stack(counts, axis=2), np.stack(true, axis=1), lengths
+    def _sums(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        right, found = self._counts[:, groups].sum(axis=1)
+        return right, found, self._true[groups].sum(axis=0)
 
-    def _fitted(self, groups: np.ndarray) -> dict[str, Rule]:
-        if not self._annotated:
-            return {}
-        counts, true, lengths = self._tried
-        right, found = counts[:, groups].sum(axis=1)
-        # A tag with no event to be fitted on counts as one of middling length that is never found.
-        right, found = (np.pad(own, ((0, 1), (0, 0))) for own in (right, found))
-        chosen = _chosen(right, found, np.append(true[groups].sum(axis=0), 0))
-        usual = _candidate(chosen[-1], float(np.median([*lengths.values()])))
-        fitted = {tag: _candidate(index, lengths[tag]) for tag, index in zip(lengths, chosen, strict=False)}
-        return {tag: fitted.get(tag, usual) for tag in self.tags}
+    def quality(self, groups: np.ndarray) -> float:
+        return float(_pooled_f1(*self._sums(groups)).max())
 
-    @cached_property
-    def rules(self) -> dict[str, Rule]:
-        """What the model file gets: fitted on all the recordings."""
-        return self._fitted(np.unique(self.groups))
+    def rules(self, groups: np.ndarray) -> dict[str, Rule]:
+        """Fitted on these groups. A tag that was never annotated gets what suits all tags."""
+        sums = self._sums(groups)
+        usual = _candidate(int(_pooled_f1(*sums).argmax()), float(np.median([*self.lengths.values()])))
+        chosen = dict(zip(self.lengths, _chosen(*sums), strict=True))
+        return {tag: _candidate(chosen[tag], self.lengths[tag]) if tag in chosen else usual for tag in self.tags}
+
+
+class Detection:
+    """Out-of-fold scores per frame of annotated recordings, and the events that they give.
+
+    Each of the `alternatives`, such as ways to fuse the members, gives every recording's `compressed` scores at `rate`
+    frames a second. A recording's events come from the alternative and the rules that suit the other `groups` best.
+    """
+
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        tags: Sequence[str],
+        alternatives: Sequence[Iterable[sparse.csr_array]],
+        rate: float,
+        groups: np.ndarray,
+    ) -> None:
+        self.clips, self.rate, self.groups = clips, rate, np.unique(groups, return_inverse=True)[1]
+        self.truth = {clip.name: clip.events or () for clip in clips}
+        self._trials = [_Trial(clips, tags, scores, rate, self.groups) for scores in alternatives]
+        # What the model file gets: fitted on all the recordings.
+        self.choice, self.rules = self.fitted(np.unique(self.groups))
+
+    def fitted(self, groups: np.ndarray) -> tuple[int, dict[str, Rule]]:
+        """The best alternative for these groups, and its rules."""
+        choice = int(np.argmax([trial.quality(groups) for trial in self._trials]))
+        return choice, self._trials[choice].rules(groups)
 
     @cached_property
     def found(self) -> dict[str, list[Event]]:
         found: dict[str, list[Event]] = {clip.name: [] for clip in self.clips}
         for group in np.unique(self.groups):
-            rules = self._fitted(np.setdiff1d(self.groups, group))
+            choice, rules = self.fitted(np.setdiff1d(self.groups, group))
             for row, (tag, rule) in itertools.product(np.flatnonzero(self.groups == group).tolist(), rules.items()):
-                if (trace := self._trace(row, tag)) is not None:
+                if (trace := self._trials[choice].trace(row, tag)) is not None:
                     events = join_runs(find_runs(trace, rule, self.rate), rule, self.rate)
                     found[self.clips[row].name] += as_events(events, tag, rule.threshold)
         return {name: sorted(events) for name, events in found.items()}

@@ -62,6 +62,15 @@ def fit(fusion: Fusion, scores: Scores, truth: np.ndarray) -> Fusion:
     return fusion.model_copy(update={"weights": tuple(weights.tolist())})
 
 
+def few_weightings(fusion: Fusion) -> list[Fusion]:
+    """For a metric that is too slow to search: equal weights, each part doubled, and each alone. Nothing is fitted."""
+    if not fusion.method.startswith("fitted") or len(fusion.parts) == 1:
+        return [fusion]
+    method, alone = "geometric" if fusion.method.endswith("geometric") else "mean", np.eye(len(fusion.parts))
+    weightings = np.vstack([alone.sum(axis=0), 1 + alone, alone]).tolist()
+    return [fusion.model_copy(update={"method": method, "weights": tuple(weights)}) for weights in weightings]
+
+
 def fuse_held_out(fusion: Fusion, scores: Scores, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Fused scores in which each group of clips uses weights fitted on the other groups alone."""
     fused = fuse(fusion, scores)

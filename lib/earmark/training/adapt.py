@@ -13,6 +13,7 @@ from earmark.recipes.settings import Plan, Recipe
 SMALL_SET = 320  # fewer clips than this come round several times in an epoch
 LONG_CLIP_WINDOWS = 4  # a clip counts once more for each so many windows of its length
 ANNOTATED_EPOCH, ANNOTATED_PARTS = 720, 10  # windows, until that is under a tenth of the audio
+PARTNER_EVENT_SECONDS = 0.64  # two of YAMNet's steps
 LEAST_FRAMES = 64
 FRAMES_PER_EVENT = 12  # in one of median length
 HOP_FACTORS, LEAST_FFT_FACTOR = (1 / 8, 2), 1 / 2
@@ -26,13 +27,18 @@ def epoch_size(recipe: Recipe, curated: float, noisy: int) -> int:
     return recipe.batch_size * max(1, round(max(clips, (clips * SMALL_SET) ** 0.5) / recipe.batch_size))
 
 
+def _median_event(corpus: Corpus) -> float | None:
+    lengths = [event.end - event.start for clip in corpus.curated for event in clip.events or ()]
+    return float(np.median(lengths)) if lengths else None
+
+
 def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
     """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events."""
-    lengths = [event.end - event.start for clip in corpus.curated for event in clip.events or ()]
-    if not (recipe.adapt and recipe.hears_time and lengths) or recipe.feature.transform == "yamnet":
+    median = _median_event(corpus)
+    if not (recipe.adapt and recipe.hears_time and median) or recipe.feature.transform == "yamnet":
         return recipe
     feature = recipe.feature
-    wanted = np.median(lengths) / FRAMES_PER_EVENT * feature.frame_rate
+    wanted = median / FRAMES_PER_EVENT * feature.frame_rate
     factor = 2.0 ** round(np.log2(np.clip(wanted, *HOP_FACTORS)))
     changes = {"hop": max(1, int(feature.hop * factor)), "fft": int(feature.fft * max(factor, LEAST_FFT_FACTOR))}
     return recipe.model_copy(update={"feature": feature.model_copy(update=changes)})
@@ -81,8 +87,9 @@ def _has_yamnet() -> bool:
 
 def usable(plan: Plan, corpus: Corpus | None = None) -> Plan:
     """The plan without its partner if that cannot be fetched, or if its steps would blur annotated events."""
-    annotated = corpus is not None and any(clip.events or clip.reviewed for clip in corpus.clips)
-    return plan if plan.alone and not annotated and _has_yamnet() else plan.without_partner()
+    brief = corpus is not None and (_median_event(corpus) or np.inf) < PARTNER_EVENT_SECONDS
+    reviewed = corpus is not None and any(clip.reviewed for clip in corpus.clips)
+    return plan if plan.alone and not (brief or reviewed) and _has_yamnet() else plan.without_partner()
 
 
 def plan_for_labels(plan: Plan, corpus: Corpus) -> Plan:
