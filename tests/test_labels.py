@@ -82,6 +82,9 @@ HEADERS = [
     "Sound file,from [sec],to [sec],Call type",
     "path,t_min,t_max,event",
     "Aufnahme,Start,End,Species",
+    "Audio file name,Start of call,End of call,Species heard",
+    "File,Vocalisation start (min:sec),Vocalisation end (min:sec),Sp.",
+    "File,Start in recording (s),End in recording (s),Label(s)",
 ]
 SAME_EVENTS = {
     **{header: event_table(header) for header in HEADERS},
@@ -89,6 +92,11 @@ SAME_EVENTS = {
     "duration": event_table("file,start,duration,label", first="a,2,1,owl", second="b,10,1.5,fox"),
     "milliseconds": event_table("file,start_ms,End (ms),label", first="a,2000,3000,owl", second='b,10000,"11,500",fox'),
     "units in cells": event_table("file,start,end,label", first="a,2 s,3000 ms,owl", second="b,0:10,11.5s,fox"),
+    "mm.ss": event_table("file,start (mm.ss),duration,label", first="a,0.02,1,owl", second="b,0.1,1.5,fox"),
+    "R's write.table": {"s.txt": '"file" "start" "end" "label"\n"1" "a.wav" 2 3 "owl"\n"2" "b.wav" 10 11.5 "fox"'},
+    "whole rows in one cell": {"s.csv": '"file,start,end,label"\n"a,2,3,owl"\n"b,10,11.5,fox"'},
+    "whole rows in column A": {"s.xlsx": {"S": [["file;start;end;label"], ["a;2;3;owl"], ["b;10;11,5;fox"]]}},
+    "typed ranges": each(".txt", "0:02 - 0:03 owl", "0:10-0:11.5 fox"),
     "scan": event_table(
         "fname,start,end,time,tag,score",
         first="north/a.wav,2,3,2026-05-01T05:00:02,owl,0.9",
@@ -161,6 +169,10 @@ SAME_CLIPS = {
     },
     "one-hot": {"labels.csv": "fname,bird,owl,fox,notes\na,0,1,0,far\nb,0,0,x,"},
     "BirdCLEF": {"train.csv": "primary_label,secondary_labels,type,filename\nowl,[],['call'],a.wav\nfox,[],[],b.wav"},
+    "spaces": {"list.txt": "a.wav owl\nb.wav fox"},
+    "ticks": {"labels.csv": "file,owl,fox,done\na,\u2713,,x\nb,,\u2713,x"},
+    "present or not": {"labels.csv": "file,species,present\na,owl,1\na,fox,0\nb,owl,no\nb,fox,yes"},
+    "other species": {"labels.csv": "file,species,other species\na,owl,\nb,,fox"},
     "no header": {"list.csv": "a.wav,owl\nb.wav,fox"},
     "a date and a length": {"labels.csv": "id,date,time,duration,tags\na,1/5/26,05:00,4,owl\nb,1/5/26,06:00,4,fox"},
     "a note of two lines": {"labels.csv": 'fname,labels,notes\na,owl,"far,\nand faint, too"\nb,fox,'},
@@ -285,6 +297,20 @@ def test_an_ambiguous_table_stops_with_the_flag_that_settles_it(tmp_path, files,
         ({"labels.csv": 'fname,labels,notes\na,dog,"\nb,owl,"\n'}, "line 2: .* quote left open"),
         ({"north/a.txt": "n/a\t3\towl\n5\t6\towl"}, "line 1: a time must be"),
         (event_table(HEADERS[0], first="a,2,3,#N/A"), "line 2: #N/A is a spreadsheet's error"),
+        (each(".txt", raven(["Annotation"], (2, 3, "#N/A")), ""), "line 2: #N/A is a spreadsheet's error"),
+        (
+            {"s.xlsx": {"S": [["File", "Species"], ["a", "owl"], ["b", "#N/A"]]}},
+            "line 3: #N/A is a spreadsheet's error",
+        ),
+        (event_table(HEADERS[0], second='b,5,6,""""'), "line 3: . is a ditto mark"),
+        (event_table("file,start,duration,label", first="a,2,800,owl", second="b,9,900,fox"), "far longer than"),
+        (event_table("file,when,label", first="a,1:02-1:03,owl", second="b,1:10-1:12,fox"), "has times in when"),
+        (event_table("file,Zeit,label", first="a,0:02,owl", second="b,1:10,fox"), "has times in Zeit"),
+        (event_table("file,minute,label", first="a,0,owl", second="b,1,fox"), "has times in minute"),
+        ({"s.csv": "file,date,time in recording,label\na,1/5/26,0:02,owl"}, "has times in time in recording"),
+        ({"s.csv": "file,owl,fox,bat\na,1,0,0\nb,?,1,1\nc,0,0,1"}, "line 3: owl must be 1 or 0"),
+        ({"s.csv": "file,label,correct\na,owl,yes\nb,fox,"}, "line 3: correct must be yes or no"),
+        ({"annotations.json": "[]"}, "a format that earmark does not read"),
         ({"north/a_JS.txt": "2\t3\towl"}, "is named after no recording"),
         ({"north/a.TextGrid": "File type"}, "a format that earmark does not read"),
         ({"survey.xlsx": "not a workbook"}, "cannot be read as a spreadsheet"),
@@ -308,6 +334,58 @@ def test_two_tables_that_differ_need_a_choice_and_the_other_is_named(tmp_path):
             read(tmp_path, {}, **{"tables": "new.csv"} | choice)
 
 
+def test_worksheets_that_are_both_chosen_add_up(tmp_path):
+    header = ["File", "Start", "End", "Species"]
+    book = {"Owls": [header, ["a", 2, 3, "owl"]], "Foxes": [header, ["a", 5, 6, "fox"]]}
+    with pytest.raises(EarmarkError, match="both chosen add up"):
+        read(tmp_path, SITES | {"s.xlsx": book}, tables="s.xlsx")
+    assert rows(read(tmp_path, {}, tables=["s.xlsx[Owls]", "s.xlsx[Foxes]"])) == {OWL, ("north/a.wav", 5, 6, "fox")}
+
+
+def test_a_worksheets_times_and_names_are_read_as_they_are_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["File", "Start", "End", "Species"], [7, datetime.time(0, 2), datetime.time(1, 30), "owl"]):
+        book.active.append(row)
+    for cell, shown_as in zip(book.active[2], ["000", "h:mm", "hh:mm"], strict=False):
+        cell.number_format = shown_as
+    book.save(tmp_path / "survey.xlsx")
+    assert rows(read(tmp_path, {"007.wav": 200})) == {("007.wav", 2, 90, "owl")}
+
+
+def test_a_selection_that_is_marked_wrong_is_no_event(tmp_path):
+    files = {"a.wav": 30, "a.txt": raven(["Species", "Correct?"], (2, 3, "owl", "y"), (5, 6, "owl", "n"))}
+    assert rows(read(tmp_path, files)) == {("a.wav", 2, 3, "owl"), ("a.wav", 5, 6, "")}
+    assert rows(read(tmp_path, {}, ["present="])) == {("a.wav", 2, 3, "owl"), ("a.wav", 5, 6, "owl")}
+
+
+@pytest.mark.parametrize("place", ["Site,north,south", "path,north/0500.wav,south/0500.wav"])
+def test_a_column_of_sites_tells_files_of_one_name_apart(tmp_path, place):
+    text = "{},file,label\n{},0500.wav,owl\n{},0500.wav,fox".format(*place.split(","))
+    table = read(tmp_path, {"north/0500.wav": 1, "s.csv": text})
+    assert rows(table) == {("north/0500.wav", None, None, "owl")} and list(table.skipped) == ["south/0500.wav"]
+    assert rows(read(tmp_path, {"south/0500.wav": 1})) == rows(table) | {("south/0500.wav", None, None, "fox")}
+
+
+def test_a_location_that_is_no_folder_does_not_split_a_clip(tmp_path):
+    table = read(tmp_path, {"a.wav": 1, "labels.csv": "fname,labels,location\na.wav,owl,left\na.wav,fox,right"})
+    assert [(label.recording, label.tag) for label in table.labels] == [("a.wav", "owl"), ("a.wav", "fox")]
+
+
+def test_tags_that_differ_only_in_their_spaces_are_one_and_a_dash_is_pointed_out(tmp_path):
+    text = "fname,labels\na,barn owl\nb,barn\u00a0owl\nc,barn  owl\nd,-\ne,_Background"
+    table = read(tmp_path, {f"{name}.wav": 1 for name in "abcde"} | {"labels.csv": text})
+    assert table.tags == ["-", "barn owl"] and "stands for no tag: -" in notes(table)
+
+
+def test_times_without_tags_never_leave_the_sites_as_tags(tmp_path):
+    assert read(tmp_path, SITES | event_table(HEADERS[0], first="a,2,3,", second="b,5,6,")).tags == []
+
+
+def test_what_recorders_and_drives_leave_among_the_tags_folders_is_ignored(tmp_path):
+    litter = {"$RECYCLE.BIN/x/c.wav": 1, "S4A_Summary.txt": "DATE,TIME,TEMP(C),#FILES\n2026-May-01,05:00:00,11.2,1"}
+    assert read(tmp_path, SITES | litter).tags == ["north", "south"]
+
+
 def test_unused_tables_are_named_and_a_readme_is_not(tmp_path):
     extras = {"README.txt": "Owls, foxes and so on.\n2 sites", "licences.csv": "fname,license\na.wav,CC0"}
     table = read(tmp_path, SITES | extras | {"birds.csv": "code,name\ntawowl,owl"})
@@ -318,6 +396,7 @@ def test_unused_tables_are_named_and_a_readme_is_not(tmp_path):
 
 def test_a_run_and_scores_among_the_tags_folders_are_no_labels(tmp_path):
     run = {"runs/x/run.json": "{}", "runs/x/suspects.csv": "fname,labels\nnorth/a.wav,owl\nsouth/b.wav,fox"}
+    run["runs/x/checked.csv"] = "fname,start,end,tag\nnorth/a.wav,2,3,owl"
     table = read(tmp_path, SITES | run | {"scores.csv": "fname,north,south\nnorth/a.wav,0.9,0.1"})
     assert table.tags == ["north", "south"] and "runs/" not in notes(table) and str(tmp_path) not in notes(table)
 
@@ -358,7 +437,8 @@ def test_a_scan_that_found_nothing_has_no_events(tmp_path):
     assert read_annotations(tmp_path / "events.csv").events() == {}
 
 
-TEXT = st.text("ab,;'\"=[] \u00e9-", min_size=1, max_size=6).map(str.strip).filter(bool)
+TEXT = st.text("ab,;'\"=[] \u00e9-", min_size=1, max_size=6).map(lambda text: " ".join(text.split()))
+TEXT = TEXT.filter(lambda text: text not in ("", '"'))
 TIMES = st.tuples(st.integers(0, 10**7), st.integers(0, 10**4)).map(lambda pair: (pair[0] / 1000, sum(pair) / 1000))
 
 
@@ -382,6 +462,16 @@ def test_the_command_shows_and_writes_the_labels_and_spares_its_input(tmp_path):
     assert (tmp_path / "out.csv").read_text() == expected
     assert run_earmark("labels", data, "--column", "labels=Art", "-o", data / "survey.csv").returncode == 1
     assert (data / "survey.csv").read_text().startswith("file,start,end,Art")
+
+
+def test_an_export_inside_the_data_follows_its_sources_and_is_kept_once_they_are_gone(tmp_path):
+    arrange(tmp_path, SITES | event_table(HEADERS[0], first="a,5,6,owl"))
+    write_output(export := tmp_path / "labels.csv", read(tmp_path, {}).as_csv())
+    arrange(tmp_path, event_table(HEADERS[0]))
+    assert run_earmark("labels", tmp_path, "-o", export).returncode == 0
+    (tmp_path / "survey.csv").unlink()
+    assert "one of this command's inputs" in run_earmark("labels", tmp_path, "-o", export).stderr
+    assert rows(read(tmp_path, {})) == {OWL, FOX}
 
 
 def test_several_folders_make_one_run_that_remembers_them_and_its_columns(tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ class Reader:
 
     def __init__(self, file: BinaryIO, stamp: str) -> None:
         self.file = file
-        self.layout: Layout = []
+        self.layout: Layout = []  # the survey decodes, which looks at the layout
         self.layout = _layouts.get(stamp) or self._surveyed()
         self.rate = max(item.rate for item in self.layout if isinstance(item, Segment))
         with _layouts_lock:

@@ -33,12 +33,12 @@ def labels(
     """Show or write the labels that `train` would learn from."""
     from earmark.data.destinations import check_outputs, write_output
     from earmark.labels.choices import Choices
-    from earmark.labels.reading import read_data, summary
+    from earmark.labels.reading import read_for_export, summary
     from earmark.labels.table import skipped_notes
     from earmark.messages import say
 
     check_outputs([output])
-    table = read_data(data, Choices.parse(columns, tables))
+    table = read_for_export(data, Choices.parse(columns, tables), output)
     check_outputs([output], table.files)
     print(summary(table))
     for note in (*table.notes, *skipped_notes(table.skipped)):

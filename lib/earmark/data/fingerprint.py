@@ -7,8 +7,7 @@ import math
 import re
 from contextlib import suppress
 
-from bs4 import UnicodeDammit
-
+from earmark.data.sheets import decoded
 from earmark.files import digest_of
 
 Row = dict[str, str]
@@ -29,7 +28,7 @@ def _plain(cell: str) -> str:
 
 def rows_of(content: bytes) -> list[Row]:
     """The cells that are not empty, by heading. Audacity's labels have no headings, and go by place."""
-    text = (content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
+    text = decoded(content)
     first_line = text.lstrip().partition("\n")[0]
     delimiter = "\t" if "\t" in first_line else max(",;", key=first_line.count)
     try:

@@ -15,6 +15,7 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".w64", ".rf64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".aifc", ".au"}
     | {".caf", ".m4a", ".mp4", ".aac", ".wma", ".amr", ".3gp", ".webm"}
 )
+LITTER = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"})
 
 
 def is_audio(name: str) -> bool:
@@ -22,7 +23,7 @@ def is_audio(name: str) -> bool:
 
 
 def is_litter(part: str) -> bool:
-    return part.startswith(".") or part == "__MACOSX"
+    return part.startswith(".") or part in LITTER
 
 
 def walk(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:

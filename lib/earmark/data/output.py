@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from earmark.data.destinations import check_outputs
 from earmark.files import write_whole
 
 FORMULA = r"'*([=@]|[+-].*[^\w ./-])"  # -0DLPzsiXXE.wav can run nothing, and is left for joins to find
@@ -19,11 +18,6 @@ def as_text(cell: str) -> str:
 
 def from_text(cell: str) -> str:
     return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
-
-
-def check_output(path: Path) -> None:
-    """`check_outputs` for a command with one output."""
-    check_outputs([path])
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:

@@ -1,18 +1,19 @@
 """Text tables and spreadsheets as rows of text, however people and programs saved them."""
 
 import csv
-import datetime
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bs4 import UnicodeDammit
 
 from earmark.audio.source import Source
+from earmark.data.names import is_audio
+from earmark.data.workbooks import read_workbook
 from earmark.errors import EarmarkError
 from earmark.messages import some
 
@@ -53,6 +54,9 @@ class Grid(NamedTuple):
         if repeated := sorted({heading for heading in header if heading and header.count(heading) > 1}):
             raise EarmarkError(f"{self.name} has more than one column called {some(repeated)}")
         rows = [row for row in self.all_rows() if row[0] > line and row[1] != header and not _is_remark(row[1])]
+        numbered = (cells[0] == str(place) and cells[len(header) :] for place, (_, cells) in enumerate(rows, 1))
+        if rows and all(numbered) and any(map(is_audio, rows[0][1][1:])):
+            header.insert(0, "")  # R numbers the rows, and gives that column no heading
         for number, cells in rows:
             if len(cells) > len(header):
                 raise EarmarkError(
@@ -66,10 +70,13 @@ def _is_remark(cells: list[str]) -> bool:
     return len(cells) == 1 and cells[0].startswith(("# ", "```"))
 
 
+def decoded(content: bytes) -> str:
+    return (content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
+
+
 def read_text(source: Source) -> str:
     with source.open() as file:
-        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]) if (content := file.read()) else None
-    return ((text and text.unicode_markup) or "").translate(INVISIBLE)
+        return decoded(file.read()).translate(INVISIBLE)
 
 
 def is_spreadsheet(source: Source) -> bool:
@@ -78,7 +85,9 @@ def is_spreadsheet(source: Source) -> bool:
 
 def pages(source: Source) -> list[list[Grid]]:
     """A page for each worksheet, or one for a text file, each with the ways in which it can be seen."""
-    return [[grid] for grid in _worksheets(source)] if is_spreadsheet(source) else [grids(read_text(source), source)]
+    if is_spreadsheet(source):
+        return [_unpacked([grid]) for grid in _worksheets(source)]
+    return [grids(read_text(source), source)]
 
 
 def _trimmed(cells: Sequence[str]) -> list[str]:
@@ -90,24 +99,48 @@ def _trimmed(cells: Sequence[str]) -> list[str]:
 
 def grids(text: str, source: Source) -> list[Grid]:
     """The text under each delimiter that it holds."""
+    return _unpacked(_split(text, str(source)))
+
+
+def _unpacked(page: list[Grid]) -> list[Grid]:
+    """A spreadsheet that expects another delimiter puts each whole row of a CSV file in its first cell."""
+    top = page[0].top
+    if any(cells[1:] for grid in page for _, cells in grid.top) or not top[1:]:
+        return page
+    if not any(all(mark in cells[0] for _, cells in top) for mark in DELIMITERS):
+        return page
+    lines = {number: cells[0] for number, cells in page[0].all_rows()}
+    return _split("\n".join(lines.get(number, "") for number in range(1, max(lines) + 1)), page[0].name)
+
+
+def _delimiters(text: str) -> str:
+    """Spaces only for a list of audio files, as R writes one, since prose has them too."""
+    if marks := "".join(mark for mark in DELIMITERS if mark in text):
+        return marks
+    rows = [cells for line in text.splitlines()[:HEADER_SEARCH_LINES] if (cells := _split_line(line, " "))]
+    listed = sum(any(map(is_audio, cells[:-1])) for cells in rows)
+    return " " if listed >= max(2, len(rows) - 1) and len({len(cells) for cells in rows[1:]}) == 1 else ","
+
+
+def _split(text: str, name: str) -> list[Grid]:
     start = text[:200_000]
 
     def grid(delimiter: str) -> Grid:
         lines = enumerate(io.StringIO(start, newline=None), 1)
         top = ((number, _split_line(line, delimiter)) for number, line in lines)
         first = list(islice((row for row in top if row[1]), HEADER_SEARCH_LINES))
-        return Grid(str(source), first, lambda: _text_rows(text, delimiter, source))
+        return Grid(name, first, lambda: _text_rows(text, delimiter, name))
 
-    return [grid(delimiter) for delimiter in [mark for mark in DELIMITERS if mark in start] or ","]
+    return [grid(delimiter) for delimiter in _delimiters(start)]
 
 
 def _split_line(line: str, delimiter: str) -> list[str]:
     return _trimmed(next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), []))
 
 
-def _text_rows(text: str, delimiter: str, source: Source) -> list[Row]:
+def _text_rows(text: str, delimiter: str, name: str) -> list[Row]:
     try:
-        return list(_quoted_rows(text, delimiter, source))
+        return list(_quoted_rows(text, delimiter, name))
     except EarmarkError:
         if delimiter != "\t":
             raise
@@ -121,7 +154,7 @@ def unquoted(cell: str) -> str:
     return re.sub(r'^"(.+)"$', r"\1", cell)
 
 
-def _quoted_rows(text: str, delimiter: str, source: Source) -> Iterator[Row]:
+def _quoted_rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
     reader, line = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
@@ -131,7 +164,7 @@ def _quoted_rows(text: str, delimiter: str, source: Source) -> Iterator[Row]:
                 yield line, trimmed
             line = reader.line_num + 1
     except csv.Error:
-        raise EarmarkError(f"{source}, line {line}: a cell runs on over the next rows; is a quote left open?") from None
+        raise EarmarkError(f"{name}, line {line}: a cell runs on over the next rows; is a quote left open?") from None
 
 
 def _swallows_a_row(cells: Sequence[str], delimiter: str) -> bool:
@@ -143,38 +176,11 @@ def _swallows_a_row(cells: Sequence[str], delimiter: str) -> bool:
 
 
 def _worksheets(source: Source) -> list[Grid]:
-    try:
-        import python_calamine as calamine
-    except ImportError:
-        raise EarmarkError(f"reading {source} needs python-calamine; install it, or save the table as CSV") from None
-    try:
-        with source.open() as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
-        values = {name: _values(book.get_sheet_by_name(name), source) for name in shown}
-    except calamine.CalamineError as error:
-        raise EarmarkError(f"{source} cannot be read as a spreadsheet: {error}") from None
     found = []
-    for name, sheet in (filled := {name: sheet for name, sheet in values.items() if sheet}).items():
-        lines = ((number, _trimmed([*map(_cell_text, cells)])) for number, cells in enumerate(sheet, 1))
+    for name, sheet in (sheets := read_workbook(source)).items():
+        lines = ((number, _trimmed([cell.translate(INVISIBLE) for cell in row])) for number, row in enumerate(sheet, 1))
         rows = [row for row in lines if row[1]]
         found.append(
-            Grid(f"{source}[{name}]" if len(filled) > 1 else str(source), rows[:HEADER_SEARCH_LINES], rows.copy)
+            Grid(f"{source}[{name}]" if len(sheets) > 1 else str(source), rows[:HEADER_SEARCH_LINES], rows.copy)
         )
     return found
-
-
-def _values(worksheet: Any, source: Source) -> list[list[object]]:
-    """A worksheet's cells. One that is merged down over several rows is in each of them."""
-    values = worksheet.to_python(skip_empty_area=False)
-    tells_merges = not str(source).lower().endswith((".ods", ".xlsb"))
-    for (top, column), (bottom, _) in (tells_merges and worksheet.merged_cell_ranges) or ():
-        for row in values[top + 1 : bottom + 1]:
-            row[column : column + 1] = values[top][column : column + 1]
-    return values
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, datetime.timedelta):
-        return f"0:{value.total_seconds()}"  # with a colon, so that a column's unit does not apply
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).translate(INVISIBLE)

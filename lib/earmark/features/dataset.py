@@ -10,6 +10,7 @@ from earmark.data.corpus import Clip, Corpus
 from earmark.data.folds import assign_folds
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.cache import Cache, Summary, Variant
+from earmark.labels.table import skipped_notes
 from earmark.messages import counted, some
 from earmark.recipes.settings import Feature
 
@@ -35,12 +36,10 @@ class Dataset:
 
     def notes(self) -> list[str]:
         """What a user should know about the data before trusting a score."""
-        by_reason, by_audio = defaultdict(list), defaultdict(list)
-        for name, reason in self.corpus.skipped.items():
-            by_reason[reason].append(name)
+        by_audio = defaultdict(list)
         for clip in self.corpus.clips:
             by_audio[clip.digest].append(clip.name)
-        notes = [f"Left out {counted(len(names), 'clip')} ({why}): {some(names)}" for why, names in by_reason.items()]
+        notes = skipped_notes(self.corpus.skipped)
         if damaged := [describe_gaps(name, gaps) for name, gaps in self.gaps.items()]:
             more = f"; and {counted(len(damaged[NAMED_FILES:]), 'more file')}" if damaged[NAMED_FILES:] else ""
             notes.append(f"Damaged audio: {'; '.join(damaged[:NAMED_FILES])}{more}")

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from earmark.data.sheets import HEADER_SEARCH_LINES, Grid, Sheet, unquoted
 from earmark.errors import EarmarkError
 from earmark.labels.columns import Times
-from earmark.labels.table import NO_TAG_NAME, Label, LabelFile, distinct, tag_named
+from earmark.labels.table import NO_TAG_NAME, Label, LabelFile, distinct, tag_in
 from earmark.labels.tables import read_spans
 from earmark.labels.times import TIME
 
 AUDACITY_LINE = rf"\s*({TIME})\s+({TIME})(\s.*)?"
+TYPED_RANGE = rf"(?m)^( *\d+:[\d:.]+) *(?:-|\u2013|to) *(?={TIME}\s)"  # 0:02 - 0:03 owl
 # Sonic Visualiser's instants, regions and boxes, by how many numbers come before the label.
 LAYERS = {1: ["start"], 2: ["start", "end"], 3: ["start", "value", "duration"], 4: ["start", "end", "low", "high"]}
 
@@ -18,13 +19,13 @@ LAYERS = {1: ["start"], 2: ["start", "end"], 3: ["start", "value", "duration"], 
 def selection_tag(cell: str, where: str) -> str:
     if not cell:
         raise EarmarkError(f"{where}: the selection has no label; name its sound, call it {NO_TAG_NAME}, or delete it")
-    return tag_named(cell)
+    return tag_in(cell, where)
 
 
 def read_audacity(text: str, name: str, under_title: bool = False) -> LabelFile | None:
     """None for any other text. An empty file stands for a recording with no event."""
     # A line that starts with a backslash holds the frequencies of the label above it.
-    numbered = enumerate(text.splitlines(), 1)
+    numbered = enumerate(re.sub(TYPED_RANGE, r"\1 ", text).splitlines(), 1)
     lines = [(number, line) for number, line in numbered if line.strip() and not line.startswith(("\\", "# ", "```"))]
     if not text.strip():
         return LabelFile(name, [Label("", None, None, "", name, annotated=True)], "")

@@ -13,7 +13,7 @@ from earmark.data.decisions import holds_decisions
 from earmark.errors import EarmarkError, unknown
 from earmark.recipes.settings import Frozen
 
-ROLES = ("fname", "labels", "start", "end", "duration", "fold", "group", "noisy", "manually_verified")
+ROLES = ("fname", "labels", "start", "end", "duration", "fold", "group", "noisy", "manually_verified", "present")
 Columns = Mapping[str, str] | Iterable[str] | None
 Tables = Iterable[str | PathLike[str]] | str | PathLike[str] | None
 

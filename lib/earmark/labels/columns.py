@@ -14,8 +14,10 @@ from earmark.labels.headings import key, time_heading
 from earmark.labels.times import TIME
 from earmark.messages import some
 
-YES, NO = {"1", "1.0", "true", "yes", "y", "x", "pos"}, {"", "0", "0.0", "false", "no", "n", "neg"}
+YES = {"1", "1.0", "true", "yes", "y", "x", "pos", "present", "\u2713", "\u2714"}
+NO = {"", "0", "0.0", "false", "no", "n", "neg", "absent"}
 DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{8}[T_ ]\d{4}"
+ELAPSED = r"0?0:\d\d|\d+:[\d:.,]+ ?(-|\u2013|to) ?\d+:"  # how 0:12 and 1:02-1:05 start
 SAMPLED_ROWS = 50
 
 
@@ -94,13 +96,17 @@ class Columns:
             raise self.sheet.fault(f"has several columns for the {role}; choose one, as in {flag(role, found[0])}")
         return found[0] if found else None
 
+    def time_within(self) -> str | None:
+        """A column that is called just `time`, unless it is the time of day."""
+        return None if (time := self.timed("time")) and self._is_clock(time) else time
+
     def _rough_seconds(self, heading: str) -> tuple[object, ...]:
         cells, unit = self.sheet.cells(heading), known.unit_of(heading)
         return tuple(round(float(cell) * unit, 2) if re.fullmatch(r"\d+\.?\d*", cell) else cell for cell in cells)
 
     def _is_clock(self, heading: str) -> bool:
         """Whether it tells when the recording was made, and not a time within it."""
-        dated = any("date" in name for name in self._by_key)
+        dated = any("date" in name for name in self._by_key) and not re.search(known.WITHIN, key(heading))
         return self.mostly(heading, lambda cell: re.search(DATE, cell) or (dated and ":" in cell))
 
     def times(self) -> Times | None:
@@ -112,7 +118,7 @@ class Columns:
             end = end or offset
         duration = None if end or "end" in self.chosen else self.timed("duration")
         if not start and (end or duration):
-            start = offset or (None if (time := self.timed("time")) and self._is_clock(time) else time)
+            start = offset or self.time_within()
         if start and (end or duration or "end" in self.chosen):
             for heading in filter(None, (start, end, duration)):
                 if known.counts_samples(heading):
@@ -125,6 +131,7 @@ class Columns:
         timelike = [
             heading for heading in self._free if known.looks_like_time(heading) and any(self.sheet.cells(heading))
         ]
+        timelike += [name for name in self._unknown() if any(re.match(ELAPSED, c) for c in self.sheet.cells(name))]
         lengths = [heading for heading in timelike if re.search("duration|length|^dur|^len", key(heading))]
         numeric = [heading for heading in timelike if self.mostly(heading, lambda cell: re.match(TIME, cell))]
         if unclear := chosen or [
@@ -142,9 +149,12 @@ class Columns:
         if timelike:
             self.notes.append(f"{self.sheet.name} is read as whole clips: {some(timelike)} gives no time within them")
 
+    def _unknown(self, taken: Iterable[str | None] = ()) -> list[str]:
+        return [name for name in self.unexplained(taken) if not (known.role_of(name) or self._holds_marks(name))]
+
     def _unnamed_span(self) -> tuple[str, str] | None:
         """Two neighbouring columns in unknown words that read as a start and an end in every row."""
-        unknown = [name for name in self.unexplained([]) if not (known.role_of(name) or self._holds_marks(name))]
+        unknown = self._unknown()
         for pair in itertools.pairwise(self.sheet.header):
             if all(heading in unknown and not re.search("freq|id$", key(heading)) for heading in pair):
                 spans = [span for span in zip(*map(self.sheet.cells, pair), strict=True) if any(span)]
@@ -163,6 +173,7 @@ class Columns:
         # Among a column for each tag, one may well be called bird.
         only_marks = len(marks) >= least_one_hot and all(heading in marks for heading in (*filled, *further))
         if only_marks and (not filled or (marks[1:] and key(filled[0]) not in ("labels", *known.LABELS))):
+            self._account_for_non_marks(self._unknown(taken))
             return Tags(marks, one_hot=True)
         if not filled:
             return Tags(further or named[:1]) if further or named else None
@@ -179,6 +190,28 @@ class Columns:
     def _holds_marks(self, heading: str) -> bool:
         cells = {cell.lower() for cell in set(self.sheet.cells(heading))}
         return cells <= YES | NO and cells != {""}
+
+    def _account_for_non_marks(self, headings: list[str]) -> None:
+        """Beside a column for each tag, one stray cell must not lose its whole tag."""
+        for heading in headings:
+            cells = zip(self.sheet.rows, self.sheet.cells(heading), strict=True)
+            strays = [(line, cell) for (line, _), cell in cells if cell.lower() not in YES | NO]
+            marked = sum(bool(cell) for cell in self.sheet.cells(heading)) - len(strays)
+            if strays and marked > len(strays) and len({cell for _, cell in strays}) < 4:
+                raise EarmarkError(
+                    f"{self.sheet.name}, line {strays[0][0]}: {heading} must be 1 or 0, not {strays[0][1]!r}"
+                )
+        if headings:
+            self.notes.append(f"{self.sheet.name}: not taken as tags, since they do not hold 1 or 0: {some(headings)}")
+
+    def verdict(self) -> str | None:
+        """The column that says of each row whether its tag is really there."""
+        marks = (
+            heading
+            for heading in self.called(known.VERDICTS)
+            if self.mostly(heading, lambda cell: cell.lower() in YES | NO)
+        )
+        return self.chosen.get("present", next(marks, None)) or None
 
     def _weigh_rivals(self, best: str, rivals: list[str]) -> None:
         """Stop if another column has as good a claim, or has tags where the best has none."""

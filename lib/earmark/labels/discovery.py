@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from earmark.audio.source import Source
-from earmark.data.decisions import holds_decisions
+from earmark.data.decisions import DECISIONS_SUFFIX, holds_decisions
 from earmark.data.destinations import RUN_FILE
 from earmark.data.folder import SAMPLE, TRUTH_TABLES, DataFolder
 from earmark.data.written import is_untouched
@@ -27,16 +27,22 @@ USUAL_TABLES = r"(?i)(labels|annotations)\.\w+"
 HELD_OUT_TABLE = r"(?i)(.*[\W_])?(test|eval|evaluation|solution|submission)[\W_].*"
 OTHER_FORMATS = (".textgrid", ".eaf", ".jams", ".svl", ".rttm")
 MAYBE_OTHER_FORMATS = (".json", ".jsonl", ".parquet", ".numbers")
+LABEL_SUFFIXES = (*TABLE_SUFFIXES, *TEXT_SUFFIXES, *OTHER_FORMATS, *MAYBE_OTHER_FORMATS)
+ANNOTATIONS_IN_ANY_FORM = r"(?i)(.*/)?annotations?(\.[\w.]+)?"
 UNTOUCHED = "is a model's output that nobody has corrected"
 
 
 def _possible_label_files(folder: DataFolder) -> dict[str, Path]:
     """Not a competition's test tables, the files of a run that is kept in the data, or Excel's lock on an open file."""
     runs = [name.removesuffix("run.json") for name in folder.files if posixpath.basename(name) == "run.json"]
+    audio = folder.audio()
+    without_audio = tuple(run for run in runs if run and not any(name.startswith(run) for name in audio))
     return {
         name: path
         for name, path in folder.files.items()
-        if name.lower().endswith((*TABLE_SUFFIXES, *TEXT_SUFFIXES, *OTHER_FORMATS, *MAYBE_OTHER_FORMATS))
+        if (name.lower().endswith(LABEL_SUFFIXES) or re.fullmatch(ANNOTATIONS_IN_ANY_FORM, name))
+        and name not in audio
+        and (not name.startswith(without_audio) or name.endswith(DECISIONS_SUFFIX))
         and not posixpath.basename(name).startswith("~$")
         and posixpath.basename(name).lower() not in (SAMPLE, *TRUTH_TABLES)
         and not any(name.startswith(run) and re.fullmatch(RUN_FILE, name.removeprefix(run)) for run in runs)
@@ -46,12 +52,21 @@ def _possible_label_files(folder: DataFolder) -> dict[str, Path]:
 class Discovery:
     """Reads one data folder. With `keep_outputs`, a model's unchanged output counts as labels too."""
 
-    def __init__(self, root: Path, choices: Choices, needs_audio: bool = True, keep_outputs: bool = False) -> None:
+    def __init__(
+        self,
+        root: Path,
+        choices: Choices,
+        needs_audio: bool = True,
+        keep_outputs: bool = False,
+        without: Path | None = None,
+    ) -> None:
         self.folder, self.choices = DataFolder(root), choices
         self.needs_audio, self.keep_outputs = needs_audio, keep_outputs
         self.locator = Locator(self.folder.audio())
         self.unread: list[Unread] = []
         files = _possible_label_files(self.folder)
+        if without:
+            files = {name: path for name, path in files.items() if path.resolve() != without.resolve()}
         self.decision_files = [path for path in files.values() if path.is_file() and holds_decisions(path)]
         self.candidates = {name: path for name, path in files.items() if path not in self.decision_files}
         self.decided: dict[str, set[str]] = {}  # the tags of the events that were reviewed, by recording
@@ -93,7 +108,7 @@ class Discovery:
         return FileReader(Source(path), name, self.locator, self.choices, must_hold_labels)
 
     def _gathering(self) -> Gathering:
-        return Gathering(self.locator, str(self.folder.root), self.needs_audio)
+        return Gathering(self.locator, str(self.folder.root), self.needs_audio, len(self.choices.tables) > 1)
 
     def _read_only(self, tables: dict[str, tuple[Path, list[str]]], why_not_others: str) -> LabelTable:
         gathering = self._gathering()
@@ -132,9 +147,10 @@ class Discovery:
         tags = {label.tag for _, file in files for label in file.labels} - {""}
         may_be_tags = len(folders.tags) + any(not label.tag for label in folders.labels) > 1 and not are_splits(folders)
         mostly_bare = 2 * len(gathering.paths) <= len(self.locator.audio)
-        if not files or (may_be_tags and (not tags or (mostly_bare and tags <= set(folders.tags)))):
+        says_nothing = not tags and all(row.start is None for _, file in files for row in file.labels)
+        if not files or (may_be_tags and (says_nothing or (mostly_bare and tags <= set(folders.tags)))):
             self.unread += [
-                Unread(file.name, "labels only a few of the clips in the tags' folders") for _, file in files
+                Unread(file.name, "tags few or none of the clips in the tags' folders") for _, file in files
             ]
             return self._from_folders()
         are_sites = any(file.reason == UNTOUCHED and file.may_hold_labels for file in self.unread)
@@ -148,9 +164,10 @@ class Discovery:
         return self._finished(gathering)
 
     def _label_files(self, name: str, path: Path, folders: LabelTable) -> list[LabelFile]:
-        if name.lower().endswith((*OTHER_FORMATS, *MAYBE_OTHER_FORMATS)):
+        if not name.lower().endswith((*TABLE_SUFFIXES, *TEXT_SUFFIXES)):
             reason = "is in a format that earmark does not read; export it as CSV"
-            self.unread.append(Unread(str(path), reason, name.lower().endswith(OTHER_FORMATS)))
+            holds_labels = name.lower().endswith(OTHER_FORMATS) or re.fullmatch(ANNOTATIONS_IN_ANY_FORM, name)
+            self.unread.append(Unread(str(path), reason, bool(holds_labels)))
             return []
         reader = self._reader(name, path)
         if self._is_output(path):

@@ -75,7 +75,8 @@ class FileReader:
         yield from filter(None, [result or self._read_page(grids(text, self.source), text)])
 
     def _unread(self, name: str, error: EarmarkError, may_hold_labels: bool = False) -> Unread:
-        return Unread(name, str(error).removeprefix(name).lstrip(", "), may_hold_labels)
+        reason = str(error).removeprefix(name).lstrip(", ")
+        return Unread(name, f"is unclear at {reason}" if reason.startswith("line ") else reason, may_hold_labels)
 
     def _read_page(self, page: Sequence[Grid], text: str) -> LabelFile | Unread | None:
         name = page[0].name
@@ -141,7 +142,7 @@ class FileReader:
             scores_of_folders = any(heading in self.locator.folders for heading in unexplained)
             doubtful = bool((unexplained and not scores_of_folders) or columns.timed("start"))
             return self._unread(sheet.name, columns.no_tags(), doubtful)
-        return read_rows(columns, names, columns.times(), tags)
+        return read_rows(columns, names, columns.times(), tags, self.locator.folders)
 
     def _names_audio(self, names: Sequence[str]) -> bool:
         paths = {name.replace("\\", "/") for name in names}
@@ -151,7 +152,8 @@ class FileReader:
 
     def _read_one_recording(self, columns: Columns) -> LabelFile | Unread:
         sheet = columns.sheet
-        has_times = any(map(columns.timed, ("start", "offset", "time"))) and bool(columns.tags([]) or self.namesake)
+        has_times = bool(columns.timed("start") or columns.timed("offset") or columns.time_within())
+        has_times = has_times and bool(columns.tags([]) or self.namesake)
         if not ((self.namesake or not self.locator.audio) and (has_times or columns.timed("start"))):
             needs = "times; name them with --column start=HEADING --column end=HEADING"
             needs = needs if self.namesake else "file names; name it with --column fname=HEADING"

@@ -1,5 +1,6 @@
 """Joining label files to their audio and to each other, and checking that they fit."""
 
+import math
 import posixpath
 import re
 from collections import defaultdict
@@ -12,13 +13,18 @@ from earmark.labels.table import MISSING, Label, LabelFile, LabelTable, by_recor
 from earmark.messages import counted, some
 
 RAVEN_NUMBER = r"(?i)\.Table\.\d+(?=\.)"
+OVERRUN = 10  # times a recording's length, which no carelessly marked end reaches
+UNITS_ADVICE = "times count from each file's start; if they are milliseconds, say so in the headings, as in start_ms"
 
 
 class Gathering:
-    """Label files that are added one by one. `place` says where the audio was looked for."""
+    """Label files that are added one by one. `place` says where the audio was looked for.
 
-    def __init__(self, locator: Locator, place: str, needs_audio: bool) -> None:
-        self.locator, self.place, self.needs_audio = locator, place, needs_audio
+    With `add_up`, two files may label one recording differently, and it gets the labels of both.
+    """
+
+    def __init__(self, locator: Locator, place: str, needs_audio: bool, add_up: bool = False) -> None:
+        self.locator, self.place, self.needs_audio, self.add_up = locator, place, needs_audio, add_up
         self.labels: dict[str, list[Label]] = {}
         self.paths: dict[str, str] = {}  # of the recordings whose audio was found
         self.files: dict[str, LabelFile] = {}
@@ -69,18 +75,19 @@ class Gathering:
             return True
         return 2 * len(fitting) > len(found) and any(reach > 1.2 for _, reach in fitting)
 
-    @staticmethod
-    def _joined(earlier: list[Label] | None, labels: list[Label]) -> list[Label]:
+    def _joined(self, earlier: list[Label] | None, labels: list[Label]) -> list[Label]:
         if not earlier:
             return distinct(labels) if labels[1:] else labels
         first, second = earlier[0].origin, labels[0].origin
-        if re.sub(RAVEN_NUMBER, "", first) == re.sub(RAVEN_NUMBER, "", second):  # Raven's tables of one recording
+        ravens_of_one_recording = re.sub(RAVEN_NUMBER, "", first) == re.sub(RAVEN_NUMBER, "", second)
+        differ = _rounded(earlier) != _rounded(labels)
+        if ravens_of_one_recording or (differ and self.add_up and earlier[0].annotated == labels[0].annotated):
             return distinct([*earlier, *labels])
         # The same events may have been saved in several formats, and only one of those corrected since.
-        if _rounded(earlier) != _rounded(labels):
+        if differ:
             raise EarmarkError(
                 f"{first} and {second} differ on {labels[0].recording}; move away the one that is outdated, "
-                "or choose with --table FILE"
+                "or choose with --table FILE. Tables that are both chosen add up"
             )
         return labels if labels[0].fold is not None or labels[0].group or labels[0].noisy else earlier
 
@@ -115,13 +122,16 @@ class Gathering:
 
     def _check(self, table: LabelTable, late: Sequence[Label]) -> None:
         timed = sum(label.start is not None for labels in self.labels.values() for label in labels)
+        overlong = [
+            row for row in table.labels if (row.end or 0) > OVERRUN * table.seconds.get(row.recording, math.inf)
+        ]
+        if 2 * len(overlong) > timed:
+            example = f"{overlong[0].where} ends at {overlong[0].end:g} s, in {overlong[0].recording}"
+            raise EarmarkError(f"the events are far longer than their recordings ({example}); {UNITS_ADVICE}")
         if late:
             example = f"{late[0].where} starts at {late[0].start:g} s, in {late[0].recording}"
             if 2 * len(late) > timed:
-                raise EarmarkError(
-                    f"the events start after their recordings end ({example}); "
-                    "if the times are milliseconds, say so in the headings, as in start_ms"
-                )
+                raise EarmarkError(f"the events start after their recordings end ({example}); {UNITS_ADVICE}")
             table.notes.append(f"Left out {counted(len(late), 'event')} past the recording's end: {example}")
         if 2 * len(table.skipped) > len(self.labels):
             tables = some((file.name for file in self.files.values()), 1)

@@ -7,8 +7,8 @@ from earmark.errors import EarmarkError
 from earmark.labels.audacity import selection_tag
 from earmark.labels.columns import Columns, Tags, Times
 from earmark.labels.headings import key
-from earmark.labels.table import Label, LabelFile, distinct
-from earmark.labels.tables import described, read_spans
+from earmark.labels.table import NO_TAG_NAME, Label, LabelFile, distinct
+from earmark.labels.tables import denied_lines, described, read_spans
 
 SAME_TIME = 0.05  # seconds
 
@@ -27,6 +27,10 @@ def read_raven(columns: Columns, seconds_of: Callable[[str], float | None]) -> L
         raise sheet.fault("has no times")
     if not (tags := columns.tags([names], least_one_hot=len(sheet.header))):
         raise columns.no_tags()
+    if not any(sheet.cells(tags.headings[0])) and set(columns.unexplained([names])) - {*tags.headings, offset}:
+        raise sheet.fault(
+            f"has no label under {tags.headings[0]}; name the column of tags with --column labels=HEADING"
+        )
     files = [cell.replace("\\", "/") for cell in sheet.cells(names)] if names else [""] * len(sheet.rows)
     if len(set(files)) > 1 and not offset:
         raise EarmarkError(f"{sheet.name} covers several recordings, so it needs the column File Offset (s)")
@@ -36,7 +40,7 @@ def read_raven(columns: Columns, seconds_of: Callable[[str], float | None]) -> L
     starts = {file: span[0] - own[0] for file, span, own in zip(files, spans, offsets, strict=True) if span and own}
     last_column = columns.called(["endpath", "endfile"])
     last_files = [cell.replace("\\", "/") for cell in sheet.cells(last_column[0])] if last_column else files
-    labels = []
+    labels, denied = [], denied_lines(columns, verdict := columns.verdict(), tags)
     rows = zip(sheet.rows, files, last_files, spans, offsets, _tags(columns, tags), strict=True)
     for (line, _), file, last_file, span, in_file, row_tags in rows:
         where = f"{sheet.name}, line {line}"
@@ -45,14 +49,14 @@ def read_raven(columns: Columns, seconds_of: Callable[[str], float | None]) -> L
         pieces = [(file, in_file[0], in_file[0] + span[1] - span[0])]
         if file and offset:
             pieces = list(_across_files(*pieces[0], last_file, starts, seconds_of, where))
-        for cell in row_tags:
+        for cell in [NO_TAG_NAME] if line in denied else row_tags:
             labels += [Label(*piece, selection_tag(cell, where), sheet.name, line, annotated=True) for piece in pieces]
-    taken = described({"fname": names, **times._asdict(), "offset": offset}, tags)
+    taken = described({"fname": names, **times._asdict(), "offset": offset, "present": verdict}, tags)
     return LabelFile(sheet.name, distinct(labels), taken, (*sheet.header,), (*columns.notes,))  # each view has a row
 
 
 def _tags(columns: Columns, tags: Tags) -> list[list[str]]:
-    nothing = {"nocall": "_background"} if columns.called(["speciescode"]) else {}  # BirdNET's word for it
+    nothing = {"nocall": NO_TAG_NAME} if columns.called(["speciescode"]) else {}  # BirdNET's word for it
     rows = zip(*map(columns.sheet.cells, tags.headings), strict=True)
     return [[nothing.get(cell, cell) for cell in cells if cell] or [""] for cells in rows]
 

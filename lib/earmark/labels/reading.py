@@ -3,10 +3,12 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from earmark.audio.source import Source
 from earmark.data.decisions import holds_decisions
+from earmark.data.written import Origin, origin_of
 from earmark.errors import EarmarkError
 from earmark.labels.choices import NO_CHOICES, Choices, file_and_sheet, plain_path
 from earmark.labels.discovery import Discovery
@@ -15,19 +17,22 @@ from earmark.labels.gathering import Gathering
 from earmark.labels.headings import key
 from earmark.labels.matching import Locator
 from earmark.labels.reviews import Place, Review, apply_review, decided_events
-from earmark.labels.table import LabelFile, LabelTable
+from earmark.labels.table import NO_TAG_NAME, LabelFile, LabelTable
 from earmark.messages import counted, some
 
 
-def read_data(roots: Sequence[Path], choices: Choices = NO_CHOICES) -> LabelTable:
-    """What `train` learns from. With several folders, each recording's name starts with its folder's."""
+def read_data(roots: Sequence[Path], choices: Choices = NO_CHOICES, *, without: Path | None = None) -> LabelTable:
+    """What `train` learns from, were the file `without` not there.
+
+    With several folders, each recording's name starts with its folder's.
+    """
     if not roots:
         raise EarmarkError("name at least one data folder")
     choices, prefixes = choices.anchored(roots), _prefixes(roots)
     named = {table: roots[0] / file_and_sheet(table)[0] for table in choices.tables}
     named = {table: path for table, path in named.items() if holds_decisions(path)}
     others = choices.model_copy(update={"tables": tuple(table for table in choices.tables if table not in named)})
-    folders = [Discovery(root, others.within(root) if roots[1:] else others) for root in roots]
+    folders = [Discovery(root, others.within(root) if roots[1:] else others, without=without) for root in roots]
     places = [
         Place(f.folder.root, name if roots[1:] else "", f.locator) for f, name in zip(folders, prefixes, strict=True)
     ]
@@ -52,6 +57,16 @@ def _read_folder(folder: Discovery, place: Place, reviews: Sequence[Review], wer
     if any(decision.start is None for review in reviews for decision in review.decisions):
         folder.decided = {}  # whole clips were reviewed, so the folders are tags
     return folder.read()
+
+
+def read_for_export(roots: Sequence[Path], choices: Choices, output: Path | None) -> LabelTable:
+    """`read_data`, but for an unchanged earlier export at `output`, unless the labels that it came from are gone."""
+    if output and output.is_file() and origin_of(output) is Origin.COMMAND:
+        with suppress(EarmarkError):
+            table = read_data(roots, choices, without=output)
+            if not set(read_annotations(output).tags).isdisjoint(table.tags):
+                return table
+    return read_data(roots, choices)
 
 
 def read_annotations(path: Path, choices: Choices = NO_CHOICES, *, keep_outputs: bool = False) -> LabelTable:
@@ -110,15 +125,17 @@ def _checked(table: LabelTable, choices: Choices) -> LabelTable:
         if heading and key(heading) not in map(key, table.headings):
             seen = f"the columns are {some(sorted(table.headings), 20)}" if table.headings else "no table was read"
             raise EarmarkError(f"no table has the column {heading} that was named for {role}; {seen}")
-    composed = {tag: unicodedata.normalize("NFC", tag) for tag in table.tags}
+    composed = {tag: " ".join(unicodedata.normalize("NFC", tag).split()) for tag in table.tags}
     counts = Counter(composed.values())
-    if twins := {tag: same for tag, same in composed.items() if counts[same] > 1}:  # macOS stores accents apart
+    if twins := {tag: same for tag, same in composed.items() if counts[same] > 1}:  # they look the same
         table.labels = [label._replace(tag=twins.get(label.tag, label.tag)) for label in table.labels]
     alike = defaultdict(list)
     for tag in table.tags:
         alike[key(tag) or tag].append(tag)
     if similar := [" and ".join(tags) for tags in alike.values() if tags[1:]]:
         table.notes.append(f"These tags differ only in case or punctuation, and are learnt apart: {some(similar)}")
+    if marks := [tag for tag in table.tags if not tag.strip("-?.\u2013\u2014")]:
+        table.notes.append(f"These marks are learnt as tags; {NO_TAG_NAME} stands for no tag: {some(marks)}")
     return table
 
 

@@ -10,12 +10,15 @@ from earmark.audio.source import Source
 from earmark.data.decisions import Decision
 from earmark.data.events import Event
 from earmark.data.output import csv_text
+from earmark.errors import EarmarkError
 from earmark.labels.choices import file_and_sheet
 from earmark.messages import counted, some
 
 NO_TAG_NAME = "_background"  # as a folder, a cell or an annotation
 MISSING = "the file is missing"
 ONE_TAG = "one_tag"  # a column that keeps a tag with a comma in one piece
+FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+DITTO_MARKS = {'"', "\u201d", "\u3003", "ditto"}
 
 
 class Label(NamedTuple):
@@ -132,4 +135,13 @@ def skipped_notes(skipped: Mapping[str, str]) -> list[str]:
 
 
 def tag_named(text: str) -> str:
-    return "" if text == NO_TAG_NAME else text
+    return "" if text.lower() == NO_TAG_NAME else text
+
+
+def tag_in(cell: str, where: str) -> str:
+    """The tag in a table's cell. Refuses what only stands in for one."""
+    if cell in FORMULA_ERRORS:
+        raise EarmarkError(f"{where}: {cell} is a spreadsheet's error, and no tag")
+    if cell.lower() in DITTO_MARKS:
+        raise EarmarkError(f"{where}: {cell} is a ditto mark, and no tag; write the tag out")
+    return tag_named(cell)

@@ -1,0 +1,71 @@
+"""A spreadsheet's cells as the text that its author saw."""
+
+import datetime
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from earmark.audio.source import Source
+from earmark.errors import EarmarkError
+
+Cells = list[list[str]]
+
+
+def read_workbook(source: Source) -> dict[str, Cells]:
+    """The rows of each visible worksheet that is not empty. A cell that is merged down over rows is in each."""
+    try:
+        import python_calamine as calamine
+    except ImportError:
+        raise EarmarkError(f"reading {source} needs python-calamine; install it, or save the table as CSV") from None
+    with source.open() as file:
+        content, suffix = file.read(), str(source).rpartition(".")[2].lower()
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
+        worksheets = {name: book.get_sheet_by_name(name) for name in shown}
+    except calamine.CalamineError as error:
+        raise EarmarkError(f"{source} cannot be read as a spreadsheet: {error}") from None
+    values = {name: sheet.to_python(skip_empty_area=False) for name, sheet in worksheets.items()}
+    sheets = {name: [[*map(_text, row)] for row in rows] for name, rows in values.items() if rows}
+    if suffix in ("xlsx", "xlsm") and content.startswith(b"PK"):
+        for name, row, column, text in _formatted_cells(content, sheets, source):
+            sheets[name][row][column : column + 1] = [text]
+    for name, rows in sheets.items():
+        for (top, column), (bottom, _) in (suffix not in ("ods", "xlsb") and worksheets[name].merged_cell_ranges) or ():
+            for below in rows[top + 1 : bottom + 1]:
+                below[column : column + 1] = rows[top][column : column + 1]
+    return sheets
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime.timedelta):
+        return f"0:{value.total_seconds()}"  # with a colon, so that a column's unit does not apply
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _formatted_cells(content: bytes, sheets: dict[str, Cells], source: Source) -> Iterator[tuple[str, int, int, str]]:
+    """The sheet, row, column and text of the cells that calamine, which gives no errors or formats, misses."""
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about charts, validation and the like, which it leaves out
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            for name, rows in sheets.items():
+                book[name].reset_dimensions()  # some programs write wrong ones
+                for cells in book[name].iter_rows(max_row=len(rows)):
+                    yield from ((name, c.row - 1, c.column - 1, text) for c in cells if (text := _as_shown(c)))
+    except (LookupError, TypeError, ValueError, SyntaxError, OSError) as error:
+        raise EarmarkError(f"{source} cannot be read as a spreadsheet ({error}); save it as CSV") from None
+
+
+def _as_shown(cell: Any) -> str | None:
+    if cell.data_type == "e":
+        return cell.value
+    # Excel takes a typed 2:30 for hours and minutes. Saved as CSV it is 2:30 again, which is minutes and seconds.
+    if isinstance(cell.value, datetime.time) and re.fullmatch(r"(?i)hh?:mm(;@)?", cell.number_format):
+        return None if cell.value.second else f"{cell.value.hour}:{cell.value.minute:02}"
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return None
