@@ -16,7 +16,7 @@ from earmark.audio.decode import blocks, decode, length_of
 from earmark.audio.source import Source
 from earmark.audio.spans import SpanQueue
 from earmark.errors import UnreadableAudio
-from helpers import RATE, run_command, tone
+from helpers import RATE, run_command, run_earmark, tone, write_audio, write_beeps
 
 LIBSNDFILE = {
     "wav": {"format": "WAV"},
@@ -151,6 +151,17 @@ def test_one_wrong_byte_in_a_flac_loses_one_frame(tmp_path):
     (gap,) = gaps_of(source)
     samples[round(gap.start * RATE) :][:4096] = 0
     np.testing.assert_array_equal(decode(source).samples, samples)
+
+
+def test_a_command_names_the_damage_and_goes_on(tmp_path):
+    data = write_beeps(tmp_path / "data", 2)
+    path = write_audio(data / "low/a.flac", np.random.default_rng(0).normal(0, 0.1, 48000), 16000)
+    content = bytearray(path.read_bytes())
+    content[len(content) * 11 // 24] ^= 0xFF  # in the sixth frame of 4,096 samples
+    path.write_bytes(content)
+    result = run_earmark("features", data, "--feature", "logmel")
+    assert result.returncode == 0 and "7 clips" in result.stdout
+    assert "low/a.flac is damaged from 1.28 to 1.54 s (read as silence)" in result.stderr
 
 
 def test_a_variable_rate_mp3_needs_no_length_header(tmp_path, no_pyav):

@@ -169,6 +169,9 @@ SAME_CLIPS = {
     },
     "one-hot": {"labels.csv": "fname,bird,owl,fox,notes\na,0,1,0,far\nb,0,0,x,"},
     "BirdCLEF": {"train.csv": "primary_label,secondary_labels,type,filename\nowl,[],['call'],a.wav\nfox,[],[],b.wav"},
+    "a time of day": {"labels.csv": "fname,labels,time\na,owl,05:00\nb,fox,00:15"},
+    "a Unix time": {"labels.csv": "fname,labels,timestamp\na,owl,1714539600\nb,fox,1714539900"},
+    "seconds and weather": {"labels.csv": "fname,labels,seconds,temp,humidity\na,owl,4,2,80\nb,fox,4.0,3,75"},
     "spaces": {"list.txt": "a.wav owl\nb.wav fox"},
     "ticks": {"labels.csv": "file,owl,fox,done\na,\u2713,,x\nb,,\u2713,x"},
     "present or not": {"labels.csv": "file,species,present\na,owl,1\na,fox,0\nb,owl,no\nb,fox,yes"},
@@ -381,8 +384,10 @@ def test_times_without_tags_never_leave_the_sites_as_tags(tmp_path):
     assert read(tmp_path, SITES | event_table(HEADERS[0], first="a,2,3,", second="b,5,6,")).tags == []
 
 
-def test_what_recorders_and_drives_leave_among_the_tags_folders_is_ignored(tmp_path):
+def test_what_people_recorders_and_drives_leave_among_the_tags_folders_is_ignored(tmp_path):
     litter = {"$RECYCLE.BIN/x/c.wav": 1, "S4A_Summary.txt": "DATE,TIME,TEMP(C),#FILES\n2026-May-01,05:00:00,11.2,1"}
+    litter["README.txt"] = "a.wav, recorded by Jo\nb.wav, recorded by Al"
+    litter["metadata.csv"] = "file,weather,observer\na.wav,rain,Jo\nb.wav,dry,Al"
     assert read(tmp_path, SITES | litter).tags == ["north", "south"]
 
 

@@ -11,7 +11,7 @@ from earmark.errors import EarmarkError
 from earmark.labels import headings as known
 from earmark.labels.choices import Choices
 from earmark.labels.headings import key, time_heading
-from earmark.labels.times import TIME
+from earmark.labels.times import TIME, clock_seconds
 from earmark.messages import some
 
 YES = {"1", "1.0", "true", "yes", "y", "x", "pos", "present", "\u2713", "\u2714"}
@@ -19,6 +19,7 @@ NO = {"", "0", "0.0", "false", "no", "n", "neg", "absent"}
 DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{8}[T_ ]\d{4}"
 ELAPSED = r"0?0:\d\d|\d+:[\d:.,]+ ?(-|\u2013|to) ?\d+:"  # how 0:12 and 1:02-1:05 start
 SAMPLED_ROWS = 50
+UNIX_TIMES_FROM = 1e9
 
 
 class Times(NamedTuple):
@@ -38,10 +39,21 @@ def flag(role: str, heading: str) -> str:
 
 
 def _in_order(start: str, end: str) -> bool:
-    def size(time: str) -> tuple[int, list[float]]:
-        return time.count(":"), [float(part) for part in time.replace(",", ".").split(":")]
+    first, last = re.fullmatch(TIME, start), re.fullmatch(TIME, end)
+    return bool(first and last and clock_seconds(first) < clock_seconds(last))
 
-    return bool(re.fullmatch(TIME, end)) and size(start) < size(end)
+
+def _lie_outside(cells: list[str], lengths: Iterable[float | None]) -> bool:
+    """Whether all are a time of day, a Unix time or the file's length. Other large numbers may be milliseconds."""
+
+    def is_outside(cell: str, length: float) -> bool:
+        if not (time := re.fullmatch(TIME, cell)):
+            return False
+        seconds = clock_seconds(time)
+        return abs(seconds - length) < 0.02 * length or seconds > (length if ":" in cell else UNIX_TIMES_FROM)
+
+    verdicts = [is_outside(cell, length) for cell, length in zip(cells, lengths, strict=False) if cell and length]
+    return bool(verdicts) and all(verdicts)
 
 
 class Columns:
@@ -109,8 +121,11 @@ class Columns:
         dated = any("date" in name for name in self._by_key) and not re.search(known.WITHIN, key(heading))
         return self.mostly(heading, lambda cell: re.search(DATE, cell) or (dated and ":" in cell))
 
-    def times(self) -> Times | None:
-        """None for a table of whole clips. A heading that looks like a time is used, named in a note, or refused."""
+    def times(self, lengths: Iterable[float | None] = ()) -> Times | None:
+        """None for a table of whole clips. A heading that looks like a time is used, named in a note, or refused.
+
+        `lengths` are the seconds of each row's file. They are taken only if a column is in doubt.
+        """
         if self.chosen.get("start") == "":
             return None
         start, end, offset = self.timed("start"), self.timed("end"), self.timed("offset")
@@ -124,19 +139,20 @@ class Columns:
                 if known.counts_samples(heading):
                     raise self.sheet.fault(f"counts samples or frames in {heading}; convert it to seconds")
             return Times(start, end, duration)
-        self._account_for_times([start] if start in self.chosen.values() and start else [])
+        self._account_for_times([start] if start in self.chosen.values() and start else [], lengths)
         return None
 
-    def _account_for_times(self, chosen: list[str]) -> None:
+    def _account_for_times(self, chosen: list[str], lengths: Iterable[float | None]) -> None:
         timelike = [
             heading for heading in self._free if known.looks_like_time(heading) and any(self.sheet.cells(heading))
         ]
         timelike += [name for name in self._unknown() if any(re.match(ELAPSED, c) for c in self.sheet.cells(name))]
-        lengths = [heading for heading in timelike if re.search("duration|length|^dur|^len", key(heading))]
+        durations = [heading for heading in timelike if re.search("duration|length|^dur|^len", key(heading))]
         numeric = [heading for heading in timelike if self.mostly(heading, lambda cell: re.match(TIME, cell))]
-        if unclear := chosen or [
-            heading for heading in numeric if heading not in lengths and not self._is_clock(heading)
-        ]:
+        unclear = [heading for heading in numeric if heading not in durations and not self._is_clock(heading)]
+        if len(unclear) == 1 and _lie_outside(self.sheet.cells(unclear[0])[:SAMPLED_ROWS], lengths):
+            unclear = []
+        if unclear := chosen or unclear:
             raise self.sheet.fault(
                 f"has times in {some(unclear)}, but no clear start and end; pass {flag('start', unclear[0])} "
                 f"--column end=HEADING (an empty HEADING for instants), or --column start= to take whole clips"
@@ -158,7 +174,7 @@ class Columns:
         for pair in itertools.pairwise(self.sheet.header):
             if all(heading in unknown and not re.search("freq|id$", key(heading)) for heading in pair):
                 spans = [span for span in zip(*map(self.sheet.cells, pair), strict=True) if any(span)]
-                if spans and all(re.fullmatch(TIME, start) and _in_order(start, end) for start, end in spans):
+                if spans and all(itertools.starmap(_in_order, spans)):
                     return pair
         return None
 

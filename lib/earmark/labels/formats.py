@@ -22,6 +22,7 @@ from earmark.messages import some
 
 TEXT_SUFFIXES = (".txt", ".lab")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *SPREADSHEET_SUFFIXES)
+ABOUT_THE_DATA = r"(?i)(.*/)?(read_?me|licen[cs]es?|credits|attributions?|copyright)\.txt"
 NO_NAMESAKE = "is named after no recording; the labels of NAME.wav go in NAME.txt or NAME.csv"
 
 
@@ -61,6 +62,8 @@ class FileReader:
                 yield self._unread(str(self.source), error, may_hold_labels=True)
                 return
             yield from filter(None, (self._read_page(page, "") for page in worksheets))
+            return
+        if re.fullmatch(ABOUT_THE_DATA, self.name) and not (self.must_hold_labels or self.namesake):
             return
         text = read_text(self.source)
         if not text.strip() and not (self.namesake or (self.is_prose and not self.locator.audio)):
@@ -142,7 +145,8 @@ class FileReader:
             scores_of_folders = any(heading in self.locator.folders for heading in unexplained)
             doubtful = bool((unexplained and not scores_of_folders) or columns.timed("start"))
             return self._unread(sheet.name, columns.no_tags(), doubtful)
-        return read_rows(columns, names, columns.times(), tags, self.locator.folders)
+        lengths = (self.locator.seconds(cell.replace("\\", "/"), self.name) for cell in sheet.cells(names))
+        return read_rows(columns, names, columns.times(lengths), tags, self.locator.folders)
 
     def _names_audio(self, names: Sequence[str]) -> bool:
         paths = {name.replace("\\", "/") for name in names}

@@ -32,12 +32,13 @@ VAGUE_TAGS = (
 )
 MACHINE_TAGS = ("autoid", "top1match")  # Kaleidoscope's, where no manual ID overrules them
 TAGS = ("labels", *LABELS, *CLASSES, *SPECIES, *VAGUE_TAGS, *MACHINE_TAGS, "target", "classid", "labelid")
-FURTHER_TAGS = r"(label|tag|class|species)\d+|(second|secondary|other|additional)(labels?|tags?|species)"
+FURTHER_TAGS = r"(label|tag|class|species)\d+|secondarylabels?|(second|secondary|other|additional)species"
 TAG_LISTS = ("labels", "label", "tags", "tag", "category", "class", "eventlabels", "positivelabels", "secondarylabels")
 # Columns that describe a file, and cannot be its tags.
 DESCRIPTIONS = (
     r"|unnamed\d*|index|fold|group|noisy|(manually)?verified|checked|reviewed|done|usage|split|onetag|selection|view|channels?|"
     r"notes?|comments?|remarks?|licen[cs]e|attribution|author|recordist|url|source|freesoundid|site|location|"
+    r"weather|temp(erature)?|humidity|wind|habitat|elevation|distance|observer|recorder|device|quality|rating|lng|"
     r"lat(itude)?|lon(gitude)?|date|(sample|sampling)?rate|sr|frames|size|bytes|md5|sha\d*|score|confidence|.*hz"
 )
 

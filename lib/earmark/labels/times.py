@@ -31,8 +31,7 @@ class TimeReader:
                     text, unit = suffix[1], seconds
         if not (parts := re.fullmatch(TIME, self._ungrouped(text, unit, where))):
             raise EarmarkError(f"{where}: a time must be seconds or H:MM:SS, not {cell!r}")
-        hours, minutes, number = (float((part or "0").replace(",", ".")) for part in parts.groups())
-        time = 3600 * hours + 60 * minutes + number if parts[2] else number * unit
+        time = clock_seconds(parts) * (1 if parts[2] else unit)
         if time > LATEST_SECONDS:
             raise EarmarkError(f"{where}: {cell} is not a time within a recording")
         return time if unit == 1 else round(time, 9)
@@ -50,6 +49,12 @@ class TimeReader:
                     f"{where}: {text} could be {text.replace(',', '.')} or {text.replace(',', '')}; write one"
                 )
         return text if fraction.startswith(mark) else digits.replace(mark, "") + fraction
+
+
+def clock_seconds(time: re.Match[str]) -> float:
+    """The seconds in a match of `TIME`."""
+    hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in time.groups())
+    return 3600 * hours + 60 * minutes + seconds
 
 
 def check_order(start: float, end: float, where: str) -> None:
