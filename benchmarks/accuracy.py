@@ -1,6 +1,6 @@
-"""`default`, `best` and `scratch` beside the baseline: accuracy for the minutes spent. It can stop and go on.
+"""earmark's recipes beside the baseline: accuracy for the minutes spent. It can stop and go on.
 
-python benchmarks/accuracy.py DATA_FOLDER
+python benchmarks/accuracy.py DATA_FOLDER [--sets esc10] [--only baseline default]
 """
 
 import argparse
@@ -17,6 +17,9 @@ from earmark.pipeline.results import load_metrics
 from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
 from earmark.report.style import BLUE, GREY, ORANGE, panels
+
+FOLDS = {"esc10": [1, 2, 3, 4, 5], "esc50-16k": [5]}
+RECIPES, MEMBERS = ["baseline", "yamnet-probe", "default", "scratch", "best"], {"best": ("default", "scratch")}
 
 Result = dict[str, float]  # right, clips, and seconds a fold
 
@@ -36,7 +39,7 @@ def baseline(data: Path, folds: list[int], work: Path) -> Result:
     return {"right": round(accuracy * clips * len(folds)), "clips": clips * len(folds), "seconds": seconds}
 
 
-def trained(data: Path, folds: list[int], work: Path, recipe: str, *flags: str, after: tuple[str, ...] = ()) -> Result:
+def trained(data: Path, folds: list[int], work: Path, recipe: str, after: tuple[str, ...] = ()) -> Result:
     """The whole `earmark train` command, from an empty cache to the report. An interrupted one is timed afresh.
 
     An ensemble takes over the jobs of the recipes `after`, which are its members, and is charged their whole time.
@@ -50,7 +53,7 @@ def trained(data: Path, folds: list[int], work: Path, recipe: str, *flags: str, 
         earlier = sum(trained(data, folds, work, member)["seconds"] for member in after)
         if after:
             take_over(data, run, recipe, [work / member for member in after])
-        command = ["train", data, "-o", run, "--recipe", recipe, *flags, *(f"--fold={fold}" for fold in folds)]
+        command = ["train", data, "-o", run, "--recipe", recipe, *(f"--fold={fold}" for fold in folds)]
         seconds, metrics = seconds_of(lambda: earmark(*command)) / len(folds), load_metrics(Run(run))
         right = round(metrics["accuracy"] * metrics["clips"])
         return {"right": right, "clips": metrics["clips"], "seconds": earlier + seconds}
@@ -82,11 +85,10 @@ def report(results: dict[str, Result]) -> None:
             "{:.1%} to {:.1%}".format(*interval(own)),
             own["clips"] - own["right"],
             f"{own['seconds']:.0f}",
-            f"{own['seconds'] / results['baseline']['seconds']:.2f} T",
         )
         for name, own in results.items()
     ]
-    print_table(["Recipe", "Accuracy", "95% interval", "Errors", "Seconds a fold", "Time"], rows)
+    print_table(["Recipe", "Accuracy", "95% interval", "Errors", "Seconds a fold"], rows)
 
 
 def plot(results: dict[str, Result], papers: Path, path: Path) -> None:
@@ -118,20 +120,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds esc10 and esc50-16k")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/accuracy"))
     parser.add_argument("--papers", type=Path, default=Path("runs/papers"), help="the run of papers.py, for the plot")
-    parser.add_argument("--paper-epochs", type=int, default=19, help="to give mel-avg the time that scratch takes")
+    parser.add_argument("--sets", nargs="+", choices=FOLDS, default=list(FOLDS))
+    parser.add_argument("--only", nargs="+", choices=RECIPES, default=RECIPES)
     options = parser.parse_args()
-
-    task = options.data / "esc10", [1, 2, 3, 4, 5], options.output / "esc10"
-    results = {"baseline": baseline(*task)} | {name: trained(*task, name) for name in ("default", "scratch")}
-    results["best"] = trained(*task, "best", after=("default", "scratch"))
-    report(results)
-    plot(results, options.papers, options.output / "accuracy.png")
-
-    task = options.data / "esc50-16k", [5], options.output / "esc50"
-    results = {"baseline": baseline(*task)} | {name: trained(*task, name) for name in ("default", "scratch")}
-    flags = "--set=windows_per_clip=1", f"--set=epochs={options.paper_epochs}"
-    results["mel-avg"] = trained(*task, "mel-avg", *flags)
-    report(results)
+    for name in options.sets:
+        task = options.data / name, FOLDS[name], options.output / name
+        results = {
+            recipe: baseline(*task) if recipe == "baseline" else trained(*task, recipe, after=MEMBERS.get(recipe, ()))
+            for recipe in options.only
+        }
+        report(results)
+        if name == "esc10":
+            plot(results, options.papers, options.output / "accuracy.png")
 
 
 if __name__ == "__main__":

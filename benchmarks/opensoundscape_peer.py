@@ -15,17 +15,28 @@ from earmark.recipes.catalog import Catalog
 def main() -> None:
     recipe, (path, workers) = Catalog().recipe("default"), sys.argv[1:]
     network = build_network(recipe, 10)
+    network.register_forward_hook(lambda _, windows, logits: logits[:, 0].amax(dim=2))  # it takes a score a window
     model = CNN(
-        network, list("abcdefghij"), recipe.window_seconds, recipe.feature.rate, channels=1, height=128, width=128
+        network,
+        list("abcdefghij"),
+        recipe.window_seconds,
+        recipe.feature.rate,
+        channels=1,
+        height=recipe.feature.bins,
+        width=recipe.windows.frames,
     )
     model.preprocessor.pipeline.to_spec.set(window_samples=recipe.feature.fft, overlap_samples=recipe.feature.hop)
     for _ in range(2):  # the first builds kernels
         start = time.perf_counter()
         scores = model.predict(
-            [path], batch_size=16, num_workers=int(workers), overlap_fraction=0.5, progress_bar=False
+            [path],
+            batch_size=16,
+            num_workers=int(workers),
+            overlap_fraction=1 - recipe.windows.hop / recipe.windows.frames,
+            progress_bar=False,
         )
     print(time.perf_counter() - start)
-    assert len(scores) > 500 and scores.notna().all(axis=None)
+    assert len(scores) > 350 and scores.notna().all(axis=None)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""`scan` on hours made of held-out clips, and the search for wrong labels.
+"""The time and memory of `scan`, and the search for wrong labels.
 
-python benchmarks/recordings.py DATA_FOLDER [--only events length peer labels] [--peer-python PYTHON]
+python benchmarks/recordings.py DATA_FOLDER [--only length peer labels] [--peer-python PYTHON]
 """
 
 import argparse
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,9 +22,8 @@ from earmark.audio.decode import decode
 from earmark.audio.source import Source
 from earmark.tagging.tagger import Tagger
 
-RATE, HOUR = 44100, 3600
+RATE = 44100
 BACKGROUND_DB = (-65, -45)
-AUDIBLE_SECONDS = 0.05
 LABEL_FLAGS = ["--set=epochs=10"]
 
 
@@ -36,56 +36,33 @@ def background(rng: np.random.Generator) -> np.ndarray:
     return noise * 10 ** (rng.uniform(*BACKGROUND_DB) / 20) / noise.std()
 
 
-def write_hour(path: Path, clips: pd.DataFrame, audio: Path) -> list[tuple[float, float, str]]:
-    """Gives the truth: the moments at which a clip is louder than its background."""
-    rng, truth, size = np.random.default_rng(0), [], int(AUDIBLE_SECONDS * RATE)
-    backgrounds, clips = np.random.default_rng(1), clips.sample(frac=1, random_state=0)
+def write_hour(path: Path, clips: pd.DataFrame, audio: Path) -> None:
+    rng, clips = np.random.default_rng(0), clips.sample(frac=1, random_state=0)
     with soundfile.SoundFile(path, "w", RATE, 1) as file:
         for part in range(12):
-            samples = background(backgrounds)
-            floor = samples.std()
-            for place, clip in enumerate(clips[part::12].itertuples()):
-                sound, start = decode(Source(audio / clip.fname)).samples, int((40 * place + rng.uniform(2, 32)) * RATE)
+            samples = background(rng)
+            for place, name in enumerate(clips.fname[part::12]):
+                sound, start = decode(Source(audio / name)).samples, int((40 * place + rng.uniform(2, 32)) * RATE)
                 samples[start : start + len(sound)] += sound
-                loud = sound[: len(sound) // size * size].reshape(-1, size).std(axis=1) > floor
-                edges = np.flatnonzero(np.diff(loud, prepend=False, append=False)).reshape(-1, 2)
-                truth += [(*(300 * part + (start + size * span) / RATE), clip.labels) for span in edges]
             file.write(samples.clip(-1, 1))
-    return truth
-
-
-def events(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, object]]:
-    from sed_scores_eval import segment_based
-    from sed_scores_eval.base_modules.scores import create_score_dataframe
-
-    clips = pd.read_csv(data / "esc10/labels.csv").query("fold == 5")
-    truth, tagger = write_hour(work / "hour.wav", clips, data / "esc10/audio"), Tagger.load(run)
-    write_hour(work / "background.wav", clips[:0], data)
-    found, scores = tagger.scan(work / "hour.wav"), np.zeros((HOUR, len(tagger.tags)))
-    for event in found.itertuples():
-        scores[int(event.start) : int(np.ceil(event.end)), tagger.tags.index(event.tag)] = 1
-    table = create_score_dataframe(scores, np.arange(HOUR + 1.0), tagger.tags)
-    f1, precision, recall, _ = segment_based.fscore({"a": table}, {"a": truth}, {"a": HOUR}, 0.5, segment_length=1.0)
-    for name, figure in (("F1", f1), ("Precision", precision), ("Recall", recall)):
-        yield f"{name} on one-second segments", f"{figure['micro_average']:.3f}"
-    yield "Events in an hour of the backgrounds alone", len(tagger.scan(work / "background.wav"))
 
 
 def length(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, object]]:
     if not (work / "hour.wav").exists():
         write_hour(work / "hour.wav", pd.read_csv(data / "esc10/labels.csv").query("fold == 5"), data / "esc10/audio")
-    with soundfile.SoundFile(work / "ten.wav", "w", RATE, 1) as file:
-        for _ in range(10):
+    with soundfile.SoundFile(work / "longer.wav", "w", RATE, 1) as file:
+        for _ in range(3):
             for block in soundfile.blocks(work / "hour.wav", 1 << 22, dtype="int16"):
                 file.write(block)
     # A small process starts each one, since a child's peak counts what its parent held.
     program = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
-    for title, name in (("One hour", "hour.wav"), ("Ten hours", "ten.wav")):
+    for title, name in (("One hour", "hour.wav"), ("Three hours", "longer.wav")):
         command = [sys.executable, "-m", "earmark", "scan", run, work / name, "-o", work / "events.csv"]
+        os.environ["EARMARK_CACHE"] = tempfile.mkdtemp(dir=work)  # or `scan` would remember the recording
         start = time.perf_counter()
         kilobytes = subprocess.check_output([sys.executable, "-c", program, *command]).split()[-1]
         yield title, f"{time.perf_counter() - start:.1f} s, {int(kilobytes) / 1024:.0f} MiB"
-    (work / "ten.wav").unlink()
+    (work / "longer.wav").unlink()
 
 
 def peer(data: Path, run: Path, work: Path, python: str) -> Iterator[tuple[str, object]]:
@@ -113,7 +90,7 @@ def labels(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, 
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (events, length, peer, labels)}
+    parts = {part.__name__: part for part in (length, peer, labels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds esc10")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/recordings"))
@@ -124,7 +101,7 @@ def main() -> None:
     rows, run = pd.read_csv(options.data / "esc10/labels.csv").query("fold != 5"), options.output / "model"
     if options.only != ["labels"] and not (run / "report.html").exists():
         data = linked_folder(options.output / "data", rows, options.data / "esc10/audio")
-        earmark("train", data, "-o", run, "--fold=1", "--fold=2")
+        earmark("train", data, "-o", run)
     given = options.data, run, options.output, options.peer_python
     print_table(["Measure", "Result"], (row for name in options.only for row in parts[name](*given)))
 
