@@ -61,9 +61,13 @@ def confirm(
     tables: Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Written by scan or tag --heard.")],
 ) -> None:
     """Say that you checked a model's tables and found nothing to correct, so that they count as your labels."""
+    from earmark.data.names import is_audio
     from earmark.data.written import Origin, record
+    from earmark.errors import EarmarkError
     from earmark.messages import counted
 
+    if audio := [table for table in tables if is_audio(table.name)]:
+        raise EarmarkError(f"{audio[0]} is audio; confirm takes the tables that scan or tag --heard wrote")
     for table in tables:
         record(table, Origin.PERSON)
     print(f"Confirmed {counted(len(tables), 'table')}")

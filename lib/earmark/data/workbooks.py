@@ -51,13 +51,21 @@ def _formatted_cells(content: bytes, sheets: dict[str, Cells], source: Source) -
 
     try:
         with warnings.catch_warnings(action="ignore"):  # about charts, validation and the like, which it leaves out
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            books = [openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=x) for x in (True, False)]
             for name, rows in sheets.items():
-                book[name].reset_dimensions()  # some programs write wrong ones
-                for cells in book[name].iter_rows(max_row=len(rows)):
-                    yield from ((name, c.row - 1, c.column - 1, text) for c in cells if (text := _as_shown(c)))
+                values, formulas = (_cells(book[name], len(rows)) for book in books)
+                for cell, typed in zip(values, formulas, strict=True):
+                    # Programs that write formulas do not work them out.
+                    never_computed = typed.data_type == "f" and cell.value is None and cell.data_type == "n"
+                    if text := "#CALC!" if never_computed else _as_shown(cell):
+                        yield name, cell.row - 1, cell.column - 1, text
     except (LookupError, TypeError, ValueError, SyntaxError, OSError) as error:
         raise EarmarkError(f"{source} cannot be read as a spreadsheet ({error}); save it as CSV") from None
+
+
+def _cells(worksheet: Any, rows: int) -> Iterator[Any]:
+    worksheet.reset_dimensions()  # some programs write wrong ones
+    return (cell for cells in worksheet.iter_rows(max_row=rows) for cell in cells)
 
 
 def _as_shown(cell: Any) -> str | None:

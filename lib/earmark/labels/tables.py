@@ -64,6 +64,7 @@ def read_rows(
         for tag in [tag_in(cell, where) for cell in row_tags if line not in denied] or [""]:
             annotated = bool(span) or (has_events and not tag)
             labels.append(Label(recording, start, end, tag, sheet.name, line, annotated, **fields))
+    _check_spill(sheet, tags, {label.tag for label in labels})
     if tags.fallback:  # what only a machine has labelled trains, and never validates
         guessed = {label.recording for label in labels if label.confirmed is False}
         labels = [
@@ -74,6 +75,19 @@ def read_rows(
         notes += (f"{sheet.name}: rows with times and no tag count as none of the tags (line {some(untagged)})",)
     taken = {"fname": names, **(times._asdict() if times else {}), **optional, "present": verdict}
     return LabelFile(sheet.name, distinct(labels), described(taken, tags), (*sheet.header,), notes)
+
+
+def _check_spill(sheet: Sheet, tags: Tags, known: set[str]) -> None:
+    """An unquoted `owl,fox` puts its second tag in the next column, where notes would hide it."""
+    after = sheet.header[sheet.header.index(tags.headings[-1]) + 1 :]
+    if after and re.fullmatch("(note|comment|remark)s?", key(after[0])):
+        notes = [(line, cell) for (line, _), cell in zip(sheet.rows, sheet.cells(after[0]), strict=True) if cell]
+        if notes and all(cell in known for _, cell in notes):
+            line, cell = notes[0]
+            raise EarmarkError(
+                f'{sheet.name}, line {line}: the tag {cell} is under {after[0]}; quote a list of tags, "a,b", or '
+                "rename that column if these are notes"
+            )
 
 
 def denied_lines(columns: Columns, verdict: str | None, tags: Tags) -> set[int]:
