@@ -57,6 +57,23 @@ def scan(
 
 
 @app.command()
+def similar(
+    model: Model,
+    example: Annotated[Path, Argument(help="An audio file with the sound to look for.")],
+    audio: Audio,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the hits to this CSV file.")] = None,
+    top: Annotated[int, Option(min=1, help="How many hits.")] = 100,
+    start: Annotated[float | None, Option(help="The second at which the sound starts in EXAMPLE.")] = None,
+    end: Annotated[float | None, Option(help="The second at which it ends.")] = None,
+) -> None:
+    """Find the stretches that are most like one example, best first."""
+    from earmark.listening.similar import search_files
+
+    if not search_files(model, example, audio, output, top, start, end):
+        raise typer.Exit(1)
+
+
+@app.command()
 def confirm(
     tables: Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Written by scan or tag --heard.")],
 ) -> None:

@@ -32,16 +32,18 @@ def train(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
     columns: Columns = None,
     tables: Tables = None,
+    start_from: Annotated[
+        Path | None, Option(metavar="MODEL", help="Continue from this model, or from yamnet.")
+    ] = None,
 ) -> None:
     """Train, fuse, report and submit. The same command again goes on from where it stopped."""
     from earmark.labels.choices import Choices
     from earmark.pipeline.results import summary
-    from earmark.pipeline.run import plan_for
-    from earmark.pipeline.train import train_plan
+    from earmark.pipeline.train import Request, train_request
     from earmark.recipes.catalog import parse_settings
 
-    plan = plan_for(output, recipe, catalog, parse_settings(settings or []))
-    print(summary(train_plan(data, output, plan, folds or [], jobs, scheduler, choices=Choices.parse(columns, tables))))
+    request = Request(recipe, catalog, parse_settings(settings or []), Choices.parse(columns, tables), start_from)
+    print(summary(train_request(data, output, request, folds or [], jobs, scheduler)))
 
 
 @app.command()

@@ -32,10 +32,15 @@ class Encoded(NamedTuple):
     audioset: Tensor | None  # (batch, 521, patches): the scores of its own tags
 
 
+def as_log_mel(windows: Tensor) -> Tensor:
+    """Levelled windows to YAMNet's input, with each one's loudest frame at `LEVEL`."""
+    magnitudes = 10 ** ((windows - windows.amax(dim=(2, 3), keepdim=True)) * (DB_PER_UNIT / 20))
+    return (magnitudes * (LEVEL / magnitudes.norm(dim=2, keepdim=True).amax(dim=3, keepdim=True)) + LOG_OFFSET).log()
+
+
 def encode(yamnet: YAMNet, windows: Tensor, audioset: bool = True) -> Encoded:
     """`windows` are levelled, (batch, 1, 64, frames)."""
-    magnitudes = 10 ** ((windows - windows.amax(dim=(2, 3), keepdim=True)) * (DB_PER_UNIT / 20))
-    log_mel = (magnitudes * (LEVEL / magnitudes.norm(dim=2, keepdim=True).amax(dim=3, keepdim=True)) + LOG_OFFSET).log()
+    log_mel = as_log_mel(windows)
     maps = dict(
         zip(WINDOW_LAYERS, (own.float() for own in yamnet.forward_features(log_mel, WINDOW_LAYERS)), strict=True)
     )

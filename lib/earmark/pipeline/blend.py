@@ -13,7 +13,7 @@ from earmark.messages import say, some
 from earmark.pipeline.run import CLIP_FACTS, RECORD, Run, refuse_other_run
 from earmark.pipeline.train import finish_run, locked
 from earmark.recipes.catalog import make_fusion
-from earmark.recipes.settings import Fusion, Plan
+from earmark.recipes.settings import HEAD, Fusion, Plan
 
 
 def _check_compatible(first: Run, other: Run) -> None:
@@ -50,6 +50,8 @@ def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: 
     for run in runs:
         if not run.finished_folds:
             raise EarmarkError(f"{run.folder} has no finished fold")
+        if run.plan.name == HEAD:
+            raise EarmarkError(f"{run.folder} holds heads on another model's vectors, which cannot be blended")
         _check_compatible(runs[0], run)
     new_names = iter(_distinct([name for run in runs for name in run.plan.by_name]))
     renames = [{name: next(new_names) for name in run.plan.by_name} for run in runs]

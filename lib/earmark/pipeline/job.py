@@ -16,12 +16,13 @@ from earmark.data.tables import read_written, write_table
 from earmark.errors import EarmarkError
 from earmark.execution.logs import log_line
 from earmark.files import write_whole
-from earmark.recipes.settings import Fusion, Plan, Recipe
+from earmark.recipes.settings import HEAD, Plan, Recipe
 
 if TYPE_CHECKING:
     from earmark.features.dataset import Dataset
     from earmark.training.batches import Batches
 
+START_FILE = "start.safetensors"  # in the run folder: a copy of the model whose networks it goes on training
 PROGRESS_SECONDS = 1
 CHECKED_CLIPS, CHECK_TOLERANCE = 8, 0.005
 
@@ -31,6 +32,7 @@ class Job:
         self.recipe, self.fold = recipe, fold
         self.folder = run_folder / "jobs" / recipe.name / f"fold-{fold}"
         self.model = self.folder / "model.safetensors"
+        self.start = run_folder / START_FILE
         self.oof = self.folder / "oof.csv"
         self.progress_file = self.folder / "progress.json"
         self.checkpoint = self.folder / "checkpoint.safetensors"
@@ -57,7 +59,10 @@ class Job:
         """A fastai `Learner` that reports to this job's folder, and goes on from its checkpoint."""
         from earmark.training.learner import make_learner
 
-        learn = make_learner(dataset, self.recipe, self.fold, self.report, self.checkpoint)
+        if self.recipe.network == HEAD:
+            raise EarmarkError("heads are solved for by `earmark train --start-from`, and have no learner")
+        start = self.start if self.start.exists() else None
+        learn = make_learner(dataset, self.recipe, self.fold, self.report, self.checkpoint, start)
         learn.history.note = lambda line: log_line(self.log, line)
         return learn
 
@@ -83,23 +88,29 @@ class Job:
         from earmark.training.learner import validate
 
         scores, frames = validate(learn, lambda done: self.report(done, "validation"))
-        plan = Plan(recipes=(self.recipe,), fusion=Fusion(name=self.recipe.name, parts=(self.recipe.name,)))
+        plan = Plan.of(self.recipe)
         header = Header(tags=tuple(scores.columns), plan=plan, folds=(self.fold,), graphs=self.graphs(scores.shape[1]))
         unchecked = self.folder / ".model.partial"
         try:
             save_model(unchecked, header, {(self.recipe.name, self.fold): learn.model.state_dict()})
             self._check_saved(unchecked, learn.dls.valid, scores)
-            write_table(scores, self.oof)
-            if frames:
-                self._save_frames(frames)
-            write_whole(self.folder / "history.csv", learn.history.table().to_csv(index=False))
             earlier = sum(vars(callback).get("earlier_seconds", 0) for callback in learn.cbs)
             cost = {"parameters": count_parameters(learn.model), "seconds": earlier + time.monotonic() - self._created}
-            write_whole(self.folder / "cost.json", json.dumps(cost))
+            self.save_results(scores, frames, learn.history.table(), cost)
             unchecked.replace(self.model)
         finally:
             unchecked.unlink(missing_ok=True)
         self.tidy()
+
+    def save_results(
+        self, scores: pd.DataFrame, frames: Sequence[sparse.csr_array], history: pd.DataFrame, cost: dict[str, float]
+    ) -> None:
+        """All but the model, which marks the job as finished."""
+        write_table(scores, self.oof)
+        if frames:
+            self._save_frames(frames)
+        write_whole(self.folder / "history.csv", history.to_csv(index=False))
+        write_whole(self.folder / "cost.json", json.dumps(cost))
 
     def _check_saved(self, path: Path, validation: "Batches", scores: pd.DataFrame) -> None:
         """Load the model file as `tag` would, and hold it against the scores of the network that was trained."""

@@ -16,7 +16,7 @@ from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
 from earmark.pipeline.run import Run
-from earmark.recipes.settings import PROBE, Fusion
+from earmark.recipes.settings import HEAD, PROBE, Fusion
 from earmark.scoring import mistakes
 from earmark.scoring.detection import Detection, fused_recording
 from earmark.scoring.ensemble import Ensemble
@@ -64,11 +64,11 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
 
     per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
     folds, fusion = list(per_fold), ensemble.final_fusion
-    weights, graphs, detection = {}, {}, ensemble.detection
+    weights, graphs, encoder, detection = {}, {}, None, ensemble.detection
     for job in run.jobs(folds):  # in a blend, a job's own file may call its recipe by another name
         own, states = load_model(job.model, of_a_job=True)
-        (state,) = states.values()
-        shared = job.recipe.network == PROBE and job.fold != folds[0]
+        (state,), encoder = states.values(), own.encoder
+        shared = job.recipe.network in (PROBE, HEAD) and job.fold != folds[0]
         weights[job.recipe.name, job.fold] = own_weights(state) if shared else state
         if job.recipe.backbone:
             (graphs[job.recipe.name],) = own.graphs.values()
@@ -82,6 +82,7 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
         rules=detection.rules if detection else {},
         levels={} if run.plan.hears_time else _levels(run),
         graphs=graphs,
+        encoder=encoder,
     )
     if (run.folder / "metrics.json").exists() and load_metrics(run)["folds"] != folds:
         for outdated in (run.folder / "submission.csv", run.notebook("05_submission")):  # made by the model that goes
@@ -99,6 +100,8 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     fused = {"fusion": fusion.method, "weights": dict(zip(parts, shares(fusion).tolist(), strict=True))}
     metrics = {"recipe": run.plan.name, "folds": folds, **figures, **fused, "per_fold": per_fold, "members": members}
     metrics |= {"f1": mistakes.f1(ensemble), "thresholds": ensemble.thresholds, "pretrained": run.plan.pretrained}
+    if start := run.record.start:
+        metrics["start_from"] = start.model_dump()
     if detection:
         comparison, rules = detection.comparison, {tag: rule.model_dump() for tag, rule in detection.rules.items()}
         metrics |= {"events": comparison.overall(), "events_per_tag": comparison.per_tag(), "rules": rules}
@@ -142,6 +145,12 @@ def _save_metrics(run: Run, metrics: dict[str, Any]) -> dict[str, Any]:
 
 def summary(run: Run) -> str:
     """What the terminal shows when a run is done."""
+    outputs = [run.folder / name for name in ("report.html", "model.safetensors", "submission.csv")]
+    return "\n".join([*summary_lines(run), f"Wrote {some(path for path in outputs if path.exists())}"])
+
+
+def summary_lines(run: Run) -> list[str]:
+    """The scores, and what qualifies them."""
     metrics = load_metrics(run)
     rows = {name: figures for name, figures in metrics["members"].items() if len(metrics["members"]) > 1}
     rows[metrics["recipe"]] = metrics
@@ -153,8 +162,7 @@ def summary(run: Run) -> str:
         lines.append(f"  F1 at the fitted thresholds: {metrics['f1']:.4f}")
     if "events" in metrics:  # the scores of whole recordings say little about their events
         lines[1:] = [f"  `scan` on held-out recordings: {event_line(metrics['events'])}"]
-    lines += metrics.get("submission_notes", [])
+    lines += [*(run.record.start.notes if run.record.start else ()), *metrics.get("submission_notes", [])]
     if "test" in metrics:
         lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")
-    outputs = [run.folder / name for name in ("report.html", "model.safetensors", "submission.csv")]
-    return "\n".join([*lines, f"Wrote {some(path for path in outputs if path.exists())}"])
+    return lines

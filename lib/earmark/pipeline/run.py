@@ -24,7 +24,7 @@ from earmark.files import digest_of, write_whole
 from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import some
 from earmark.migrations import FORMAT, check_format
-from earmark.pipeline.job import Job
+from earmark.pipeline.job import START_FILE, Job
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
 from earmark.recipes.settings import Frozen, Plan, Recipe
 from earmark.training.adapt import adapted_plan
@@ -32,7 +32,7 @@ from earmark.training.adapt import adapted_plan
 RECORD = "run.json"
 OUTPUTS = (
     *("jobs", "notebooks", "model.safetensors", "oof.csv", "metrics.json"),
-    *("report.html", "submission.csv", "skipped.csv", "suspects.csv"),
+    *("report.html", "submission.csv", "skipped.csv", "suspects.csv", START_FILE),
 )
 CLIP_FACTS: dict[str, Callable[[Clip], object]] = {
     "audio": lambda clip: clip.digest,
@@ -67,6 +67,14 @@ def _timed(events: Sequence[Event] | None) -> list[tuple[float, float, str]] | N
     return None if events is None else sorted(event[:3] for event in events)
 
 
+class Start(Frozen):
+    """The model that a run started from, and what that means for its scores."""
+
+    model: str
+    checksum: str
+    notes: tuple[str, ...] = ()
+
+
 class Record(Frozen):
     """`run.json`. It holds the labels too, so that finished jobs can be fused without the audio."""
 
@@ -82,6 +90,7 @@ class Record(Frozen):
     packages: dict[str, str] = Field(default_factory=dict)
     more_data: tuple[Path, ...] = ()  # the folders after the first, where several train together
     choices: Choices = NO_CHOICES
+    start: Start | None = None
 
     @property
     def folders(self) -> list[Path]:
@@ -142,6 +151,8 @@ def plan_for(
     if not (folder / RECORD).exists():
         return Catalog(catalog).plan(recipe or usual, **settings)
     run = Run(folder)
+    if run.record.start and not (recipe or settings):
+        return run.asked
     return Catalog(catalog, run.record.version).plan(recipe or run.asked.name, **settings)
 
 
@@ -165,7 +176,7 @@ class Run:
         self.asked = self.record.asked or self.plan
 
     @classmethod
-    def start(cls, folder: Path, plan: Plan, dataset: Dataset) -> Self:
+    def start(cls, folder: Path, plan: Plan, dataset: Dataset, start: Start | None = None) -> Self:
         """Create the run, or open it if the folder holds this very plan and data."""
         refuse_other_run(folder, plan)
         folder.mkdir(parents=True, exist_ok=True)
@@ -175,6 +186,10 @@ class Run:
             if (folder / RECORD).exists():
                 run = cls(folder)
                 run.check_data(corpus)
+                if start and start.checksum != (run.record.start and run.record.start.checksum):
+                    raise EarmarkError(
+                        f"{folder} holds a run that did not start from {start.model}; choose another folder"
+                    )
                 return cls.create(folder, run.record.model_copy(update=_data_fields(corpus)))
             fitted = adapted_plan(plan, dataset)
             record = Record(
@@ -183,6 +198,7 @@ class Run:
                 fingerprint=fingerprint(corpus),
                 plan=fitted,
                 asked=plan if plan != fitted else None,
+                start=start,
                 packages=package_versions(),
                 tags=(*corpus.tags,),
                 clips=tuple(map(CuratedClip.of, corpus.curated)),

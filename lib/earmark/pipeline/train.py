@@ -1,10 +1,10 @@
 """The whole pipeline: check the input, say how long it will take, then drive the notebooks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -19,15 +19,30 @@ from earmark.execution.executor import Executor
 from earmark.execution.local import LocalExecutor
 from earmark.execution.notebooks import Step
 from earmark.features.cache import Variant
-from earmark.features.dataset import prepare
+from earmark.features.dataset import Dataset, prepare
 from earmark.files import cache_home
 from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
+from earmark.labels.reading import read_data
 from earmark.messages import counted, say
+from earmark.pipeline.job import START_FILE
 from earmark.pipeline.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
-from earmark.recipes.settings import Plan
+from earmark.recipes.settings import HEAD, Feature, Plan
 from earmark.scoring.submission import check_tags_fit
 from earmark.training.adapt import plan_for_labels
 from earmark.training.split import copies_wanted, split_fold
+
+if TYPE_CHECKING:
+    from earmark.pipeline.start import Earlier
+
+
+class Request(NamedTuple):
+    """What a command says about the model to train. What it leaves out comes from the run in the folder, if any."""
+
+    recipe: str | None
+    catalog: Path | str | None
+    settings: Mapping[str, Any]
+    choices: Choices
+    start_from: str | PathLike[str] | None
 
 
 def train(
@@ -41,16 +56,41 @@ def train(
     scheduler: str | None = None,
     columns: Columns = None,
     tables: Tables = None,
+    start_from: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Run:
     """Train a recipe or an ensemble into a run folder, as `earmark train` does. The same call again goes on.
 
     `data` is a folder or a list of them. `columns`, such as `{"labels": "Species"}`, and `tables` are `--column` and
-    `--table`.
+    `--table`. `start_from` is a model to continue from: a run folder, its model file, or "yamnet".
     """
-    plan = plan_for(Path(run), recipe, catalog, settings)
     roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-    return train_plan(roots, Path(run), plan, folds, jobs, scheduler, choices=Choices.parse(columns, tables))
+    request = Request(recipe, catalog, settings, Choices.parse(columns, tables), start_from)
+    return train_request(roots, Path(run), request, folds, jobs, scheduler)
+
+
+def train_request(
+    roots: Sequence[Path], folder: Path, request: Request, folds: Sequence[int], jobs: int | None, scheduler: str | None
+) -> Run:
+    """Work out the plan, and train it."""
+    recipe, catalog, settings, choices, start_from = request
+    choices, usual_start, earlier = choices or usual_choices(folder), _usual_start(folder), None
+    if model := start_from or usual_start:
+        from earmark.pipeline.start import Earlier
+
+        earlier = Earlier(Path(model))
+    if earlier and (recipe or settings or not usual_start):
+        plan = earlier.plan(recipe, catalog, settings, bool(read_data(roots, choices).reviewed))
+    else:
+        plan = plan_for(folder, recipe, catalog, settings)
+    return train_plan(roots, folder, plan, folds, jobs, scheduler, choices=choices, earlier=earlier)
+
+
+def _usual_start(folder: Path) -> Path | None:
+    """The model that the run in the folder started from, if any."""
+    if not (start := Run(folder).record.start if (folder / RECORD).exists() else None):
+        return None
+    return folder / START_FILE if (folder / START_FILE).exists() else Path(start.model)
 
 
 def train_plan(
@@ -62,6 +102,7 @@ def train_plan(
     scheduler: str | None = None,
     deadline: float | None = None,
     choices: Choices = NO_CHOICES,
+    earlier: "Earlier | None" = None,
 ) -> Run:
     """`deadline` is a time on `time.monotonic`'s clock, at which the run stops with `OutOfTime`."""
     if jobs is not None and jobs < 1:
@@ -73,13 +114,37 @@ def train_plan(
         check_fold(fold, expected_folds(corpus))
     if exam:
         check_tags_fit(corpus.tags, exam)
+    if earlier and plan.name == HEAD:
+        return _train_heads(corpus, exam, folder, plan, folds, earlier)
     executor: Executor = (
         DaskExecutor(scheduler, jobs, [corpus.root], [cache_home(), folder]) if scheduler else LocalExecutor(jobs)
     )
     try:
-        return _train(corpus, exam, folder, plan, folds, executor, deadline)
+        return _train(corpus, exam, folder, plan, folds, executor, deadline, earlier)
     finally:
         executor.stop()
+
+
+def _train_heads(
+    corpus: Corpus, exam: Exam | None, folder: Path, plan: Plan, folds: Sequence[int], earlier: "Earlier"
+) -> Run:
+    from earmark.pipeline.heads import train_heads
+    from earmark.pipeline.results import submit_run
+
+    dataset = _prepared(corpus, [])
+    with locked(folder):
+        run = Run.start(folder, plan, dataset, earlier.start(plan, dataset.corpus))
+        train_heads(run, dataset, earlier.encoder, sorted(set(folds)) or run.folds)
+        if exam:
+            submit_run(run, exam)
+    return run
+
+
+def _prepared(corpus: Corpus, features: Sequence[Feature]) -> Dataset:
+    dataset = prepare(corpus, features)
+    for note in dataset.notes():
+        say(note)
+    return dataset
 
 
 def _train(
@@ -90,6 +155,7 @@ def _train(
     folds: Sequence[int],
     executor: Executor,
     deadline: float | None,
+    earlier: "Earlier | None",
 ) -> Run:
     from earmark.pipeline.estimate import Estimate  # torch is loaded only once the input looks right
 
@@ -98,11 +164,11 @@ def _train(
     executor.expect(plan, len(estimate.folds) * len(plan.recipes))
     estimate.announce(executor.capacity())
     executor.fill({clip.source: [*map(Variant, plan.features)] for clip in corpus.clips})
-    dataset = prepare(corpus, plan.features)
-    for note in dataset.notes():
-        say(note)
+    dataset = _prepared(corpus, plan.features)
     with locked(folder):
-        run = Run.start(folder.absolute(), asked, dataset)
+        run = Run.start(folder.absolute(), asked, dataset, earlier.start(plan, dataset.corpus) if earlier else None)
+        if earlier:
+            earlier.keep(folder)
         jobs, where = run.jobs(sorted(set(folds)) or run.folds), {"run": str(run.folder)}
         if finished := sum(job.finished for job in jobs):
             say(f"Skipping {counted(finished, 'finished job')}")
@@ -141,7 +207,8 @@ def finish_run(
         output, phases = run.notebook("05_submission"), {"tagging": submission_seconds}
         stages.append([Step("submission", "05_submission", output, where, phases)])
     drive(stages, executor, deadline)
-    write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name)
+    notes = run.record.start.notes if run.record.start else ()
+    write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name, notes)
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from pydantic import (
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # names become folder names
 PROBE = "probe"  # the network whose heads are solved for on a frozen YAMNet
+YAMNET = "yamnet"  # YAMNet itself, with its own tags
+HEAD = "head"  # the network that is fitted on the cached vectors of the model that a run starts from
 FusionMethod = Literal["mean", "geometric", "fitted", "fitted-geometric"]
 
 
@@ -199,6 +201,11 @@ class Plan(Frozen):
         if sorted(self.fusion.members) != sorted(self.by_name) or len(self.by_name) != len(self.recipes):
             raise ValueError("an ensemble must name each of its recipes once")
         return self
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        """One recipe alone."""
+        return cls(recipes=(recipe,), fusion=Fusion(name=recipe.name, parts=(recipe.name,)))
 
     @property
     def name(self) -> str:

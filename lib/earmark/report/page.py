@@ -1,12 +1,16 @@
 """`report.html`: the executed notebooks without their code, scores first, in one file that needs no network."""
 
 import html
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import nbformat
-from nbconvert import HTMLExporter
+import pandas as pd
 
 from earmark.files import write_whole
+
+if TYPE_CHECKING:  # importing it takes longer than a run of heads
+    from nbconvert import HTMLExporter
 
 SECTIONS = ("04_ensemble", "05_submission", "03_train", "01_eda", "02_features")
 LEFT_OUT = {"parameters", "injected-parameters", "how-to"}  # cell tags
@@ -25,7 +29,9 @@ tbody th { text-align: left; }
 """
 
 
-def _body(path: Path, exporter: HTMLExporter) -> str:
+def _body(path: Path, exporter: "HTMLExporter") -> str:
+    import nbformat
+
     notebook = nbformat.read(path, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if not LEFT_OUT & set(cell.metadata.get("tags", []))]
     for cell in notebook.cells:
@@ -34,10 +40,12 @@ def _body(path: Path, exporter: HTMLExporter) -> str:
     return exporter.from_notebook_node(notebook)[0]
 
 
-def write_report(notebooks: Path, path: Path, title: str) -> None:
+def write_report(notebooks: Path, path: Path, title: str, notes: Sequence[str] = ()) -> None:
+    from nbconvert import HTMLExporter
+
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
     exporter.log.setLevel("ERROR")
-    parts = []
+    parts = [f"<p>{html.escape(note)}</p>" for note in notes]
     for section in SECTIONS:
         found = sorted(p for p in notebooks.glob(f"{section}*.ipynb") if not p.stem.endswith(".unfinished"))
         if section == "03_train":  # one per job, folded away
@@ -49,6 +57,16 @@ def write_report(notebooks: Path, path: Path, title: str) -> None:
             parts.append(f"<section><h1>Training</h1>{''.join(jobs)}</section>")
         else:
             parts += [f"<section>{_body(notebook, exporter)}</section>" for notebook in found]
+    _write_page(path, title, parts)
+
+
+def write_short_report(path: Path, title: str, lines: Sequence[str], per_tag: pd.DataFrame) -> None:
+    """For a run that has no notebooks."""
+    text = html.escape("\n".join(lines))
+    _write_page(path, title, [f"<pre>{text}</pre>", per_tag.to_html(float_format="{:.3f}".format, na_rep="")])
+
+
+def _write_page(path: Path, title: str, parts: Sequence[str]) -> None:
     name = f"earmark report: {html.escape(title)}"
     head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{name}</title>'
     body = f"<header>{name}</header>{''.join(parts)}"

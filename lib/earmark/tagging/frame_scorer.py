@@ -1,6 +1,6 @@
 """Spectrograms to scores per frame, with the networks of a recipe that hears time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from earmark.features.levels import levelled
 from earmark.features.windows import covering_starts, cut_windows
-from earmark.recipes.settings import Recipe, Windows
+from earmark.recipes.settings import YAMNET, Recipe, Windows
 from earmark.scoring.frames import pooled_over_time
 from earmark.tagging.hardware import exact_inference, on_all_threads, reuse_freed_memory
 from earmark.tagging.scorer import Scorer, as_input, require_finite, windows_per_step
+from earmark.tagging.yamnet_model import at_true_level
 
 STEPS_AT_A_TIME = 32  # whose scores are held before they are added up
 
@@ -34,6 +35,7 @@ class FrameScorer:
         self.recipe, self.device = recipe, device
         self.networks = [network.eval() for network in networks]
         self.windows = recipe.windows.overlapping(0) if fast else recipe.windows
+        self.prepared: Callable[[np.ndarray], np.ndarray] = at_true_level if recipe.network == YAMNET else levelled
         reuse_freed_memory()
 
     def __call__(self, spectrograms: Sequence[np.ndarray]) -> np.ndarray:
@@ -67,7 +69,7 @@ class FrameScorer:
             clips, offsets = places[first : first + size].T
             cut = [cut_windows(spectrograms[clip], offsets[clips == clip], windows) for clip in np.unique(clips)]
             with torch.inference_mode():
-                batch = as_input(levelled(np.concatenate(cut)), self.device)
+                batch = as_input(self.prepared(np.concatenate(cut)), self.device)
                 scores = [frame_probabilities(network(batch), windows.frames) for network in self.networks]
                 return torch.stack(scores).mean(dim=0).permute(0, 3, 1, 2)
 

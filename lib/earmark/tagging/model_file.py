@@ -36,13 +36,15 @@ class Header(Frozen):
     # Only for models that score whole windows: how loud each tag's quieter training clips are, in dB.
     levels: dict[str, float] = Field(default_factory=dict)
     graphs: dict[str, Graphs] = Field(default_factory=dict)  # by recipe, for those that have a timm backbone
+    encoder: "Header | None" = None  # of a model of heads: the network whose vectors they read
 
 
-def _checksum(tensors: State) -> str:
-    checksum = 0
+def checksum(tensors: State) -> str:
+    """Text that changes with the values."""
+    crc = 0
     for _, tensor in sorted(tensors.items()):
-        checksum = zlib.crc32(tensor.numpy().reshape(-1).data, checksum)
-    return f"{checksum:08x}"
+        crc = zlib.crc32(tensor.numpy().reshape(-1).data, crc)
+    return f"{crc:08x}"
 
 
 def save_model(path: Path, header: Header, weights: Weights) -> None:
@@ -51,7 +53,7 @@ def save_model(path: Path, header: Header, weights: Weights) -> None:
         for (recipe, fold), state in weights.items()
         for key, tensor in state.items()
     }
-    metadata = {"earmark": json.dumps(header.model_dump()), "crc32": _checksum(tensors)}
+    metadata = {"earmark": json.dumps(header.model_dump()), "crc32": checksum(tensors)}
     write_whole(path, save(tensors, metadata=metadata))
 
 
@@ -74,7 +76,7 @@ def load_model(model: Path, of_a_job: bool = False) -> tuple[Header, Weights]:
             for name, tensor in tensors.items():
                 recipe, fold, key = name.split("/")
                 weights[recipe, int(fold)][key] = tensor
-            changed = (stored := file.metadata().get("crc32")) and stored != _checksum(tensors)
+            changed = (stored := file.metadata().get("crc32")) and stored != checksum(tensors)
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise EarmarkError(f"{path} is not an earmark model, or is cut short") from None
     if changed or not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):

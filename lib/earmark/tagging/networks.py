@@ -9,14 +9,16 @@ from earmark.networks import build_network
 from earmark.networks.graph import Replay
 from earmark.networks.probe import Heads, Probe
 from earmark.networks.yamnet import YAMNet
-from earmark.recipes.settings import PROBE, Recipe
+from earmark.recipes.settings import PROBE, YAMNET, Recipe
 from earmark.tagging.hardware import best_device
 from earmark.tagging.model_file import Header, State, Weights
+
+ENCODER = "encoder."  # how the names of a frozen encoder's weights start
 
 
 def own_weights(state: State) -> State:
     """Without a frozen encoder's, which the first fold stores for all."""
-    return {key: tensor for key, tensor in state.items() if not key.startswith("encoder.")}
+    return {key: tensor for key, tensor in state.items() if not key.startswith(ENCODER)}
 
 
 def stored_networks(header: Header, weights: Weights, recipe: Recipe) -> list[nn.Module]:
@@ -25,6 +27,9 @@ def stored_networks(header: Header, weights: Weights, recipe: Recipe) -> list[nn
     try:
         if recipe.backbone:
             return [Replay(header.graphs[recipe.name], state, best_device()) for state in states]
+        if recipe.network == YAMNET:
+            (yamnet := YAMNet()).load_state_dict(states[0])
+            return [nn.Sequential(yamnet, nn.Flatten()).to(best_device())]  # a window is one patch
         if recipe.network == PROBE:
             probe = Probe(YAMNet(), [Heads(len(header.tags)) for _ in states])
             heads = {k.replace(".0.", f".{n}.", 1): x for n, s in enumerate(states) for k, x in own_weights(s).items()}

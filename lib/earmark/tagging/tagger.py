@@ -1,6 +1,7 @@
 """The one path from audio to scores, for `tag`, `scan` and `submit` alike."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -17,18 +18,25 @@ from earmark.data.names import name_audio
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.extract import Extractor
 from earmark.messages import progress_bar, say
+from earmark.networks.head import Head
 from earmark.parallel import cores, on_all_cores
 from earmark.recipes.settings import Feature
 from earmark.scoring.decision import Decision
+from earmark.scoring.frames import pooled_over_time
 from earmark.scoring.fusion import fuse
+from earmark.tagging.encoder import Encoder
 from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device
-from earmark.tagging.model_file import Header, Weights, load_model
+from earmark.tagging.head_scorer import SCAN_CACHE_BYTES, HeadScanner, step_scores
+from earmark.tagging.model_file import Header, Weights
 from earmark.tagging.networks import stored_networks
 from earmark.tagging.presence import Presence
 from earmark.tagging.scan import Scanner
 from earmark.tagging.scorer import pooled
+from earmark.tagging.similar import Hit, query_of, search
+from earmark.tagging.vector_cache import VectorCache
 from earmark.tagging.window_scan import WindowScanner
+from earmark.tagging.yamnet_model import open_model
 
 if TYPE_CHECKING:  # the command does without pandas, whose import takes longer than tagging a clip
     import pandas as pd
@@ -40,6 +48,7 @@ Spectrograms = dict[Feature, np.ndarray]
 OnUnreadable = Callable[[str, UnreadableAudio], object]
 
 LONGEST_WINDOW_SECONDS = 60
+USUAL_HITS = 100
 CLIPS_PER_CORE = 16  # decoded at a time, so memory does not grow with the number of files
 
 
@@ -64,19 +73,36 @@ def _named(audio: Audio, rate: int | None) -> Clips:
     return {str(place): from_array(item, rate) for place, item in enumerate(items)}
 
 
+def _each(
+    clips: Clips, work: Callable[[Source | Sound], np.ndarray], on_unreadable: OnUnreadable, doing: str
+) -> dict[str, np.ndarray]:
+    results = {}
+    with progress_bar(len(clips), doing) as bar:
+        for name, audio in clips.items():
+            try:
+                results[name] = work(audio)
+            except UnreadableAudio as reason:
+                on_unreadable(name, reason)
+            bar.update()
+    return results
+
+
 class Tagger:
     """A trained model: `Tagger.load("runs/demo").tag(["dog.wav"])`."""
 
     def __init__(self, header: Header, weights: Weights, fast: bool = False) -> None:
         self.header, self.tags, self.plan = header, list(header.tags), header.plan
         self.decision = Decision(self.tags, header.thresholds, header.rules)
-        self.networks = {recipe.name: stored_networks(header, weights, recipe) for recipe in self.plan.recipes}
-        self.scorers = {r.name: scorer_for(r, self.networks[r.name], best_device(), fast) for r in self.plan.recipes}
+        self.encoder = Encoder(header, weights)
+        self.head = Head.averaged(list(weights.values())) if header.encoder else None
+        recipes = () if self.head else self.plan.recipes
+        self.networks = {recipe.name: stored_networks(header, weights, recipe) for recipe in recipes}
+        self.scorers = {r.name: scorer_for(r, self.networks[r.name], best_device(), fast) for r in recipes}
 
     @classmethod
     def load(cls, model: AnyPath, fast: bool = False) -> Self:
-        """From a run folder or its `model.safetensors`. `fast` gives nearly the same scores, sooner."""
-        return cls(*load_model(Path(model)), fast)
+        """From a run folder, its `model.safetensors`, or "yamnet". `fast` gives nearly the same scores, sooner."""
+        return cls(*open_model(Path(model)), fast)
 
     def tag(self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None) -> "pd.DataFrame":
         """Probabilities, clips by tags, for audio files and folders, or for arrays of samples at `rate`.
@@ -110,6 +136,58 @@ class Tagger:
         headings, *rows = event_table(events, starts)
         return pd.DataFrame(rows, columns=list(headings))
 
+    def embed(self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None) -> "pd.DataFrame":
+        """A vector for each clip, clips by dimensions: the means over time of the encoder's outputs, then their maxima.
+
+        Example:
+            >>> Tagger.load("yamnet").embed("clips/")
+        """
+        import pandas as pd
+
+        vectors = _each(_named(paths, rate), self.encoder.summary, on_unreadable, "embedding")
+        return pd.DataFrame(np.array([*vectors.values()], np.float32), index=pd.Index(list(vectors), name="fname"))
+
+    def similar(
+        self,
+        example: AnyPath,
+        paths: AnyPath | Iterable[AnyPath],
+        on_unreadable: OnUnreadable = _raise,
+        *,
+        top: int = USUAL_HITS,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> "pd.DataFrame":
+        """The `top` stretches of the recordings that are most like the example: `fname`, `start`, `end` and `score`.
+
+        `start` and `end`, in seconds, choose a part of the example. The hits are as long as it, and do not overlap.
+
+        Example:
+            >>> Tagger.load("yamnet").similar("owl.wav", "recordings/", top=20)
+        """
+        import pandas as pd
+
+        sources = name_audio([paths] if isinstance(paths, str | PathLike) else paths)
+        return pd.DataFrame(self.search_clips(example, sources, on_unreadable, top, start, end), columns=Hit._fields)
+
+    def search_clips(
+        self,
+        example: AnyPath,
+        sources: Mapping[str, Source],
+        on_unreadable: OnUnreadable,
+        top: int,
+        start: float | None,
+        end: float | None,
+    ) -> list[Hit]:
+        """`similar`, for named recordings."""
+        if top < 1:
+            raise EarmarkError(f"top must be at least 1, not {top}")
+        query = query_of(self.encoder, Source(Path(example)), start, end)
+        return search(VectorCache(self.encoder), query, sources, top, on_unreadable)
+
+    @cached_property
+    def _vectors(self) -> VectorCache:
+        return VectorCache(self.encoder, SCAN_CACHE_BYTES)
+
     def table(self, tagged: Mapping[str, Tagged]) -> "pd.DataFrame":
         import pandas as pd
 
@@ -118,7 +196,7 @@ class Tagger:
 
     def _scanner(
         self, window: float | None = None, overlap: float | None = None, threshold: float | None = None
-    ) -> Scanner | WindowScanner:
+    ) -> Scanner | WindowScanner | HeadScanner:
         if not (window is None or 0 < window <= LONGEST_WINDOW_SECONDS):
             raise EarmarkError(f"window must be above 0 and at most {LONGEST_WINDOW_SECONDS} seconds, not {window}")
         if not (0 <= (overlap or 0) < 1 and (threshold is None or 0 < threshold <= 1)):
@@ -130,6 +208,8 @@ class Tagger:
             say("This model scores every frame, so the window's length has no effect")
         scorers = {name: scorer for name, scorer in self.scorers.items() if isinstance(scorer, FrameScorer)}
         rules = self.decision.rules(min(recipe.window_seconds for recipe in self.plan.recipes), threshold)
+        if self.head:
+            return HeadScanner(self.head, self._vectors, rules, self.plan.finest.frame_rate)
         return Scanner(self.plan, scorers, rules, overlap)
 
     def finder(self, **options: Any) -> Callable[[Source | Sound, str], Findings]:
@@ -143,6 +223,13 @@ class Tagger:
         return find
 
     def tag_clips(self, clips: Clips, on_unreadable: OnUnreadable = _raise) -> dict[str, Tagged]:
+        if head := self.head:
+
+            def score(audio: Source | Sound) -> np.ndarray:
+                return pooled_over_time(step_scores(head, self._vectors.blocks(audio))[0]).astype(np.float32)
+
+            scored = _each(clips, score, on_unreadable, "tagging")
+            return {name: Tagged(scores, self.decision.heard(scores)) for name, scores in scored.items()}
         names, tagged = list(clips), {}
         step = CLIPS_PER_CORE * (cores() if len(names) > CLIPS_PER_CORE else 1)
         with progress_bar(len(names), "tagging") as bar:

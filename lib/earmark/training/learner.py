@@ -21,6 +21,7 @@ from earmark.scoring.detection import compressed
 from earmark.scoring.frames import held_out_scores
 from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
+from earmark.tagging.model_file import load_model
 from earmark.training.adapt import adapted
 from earmark.training.augment import Augment
 from earmark.training.batches import Batches
@@ -43,6 +44,7 @@ from earmark.training.probe import SolveHeads
 from earmark.training.scenes import Scenes
 from earmark.training.schedule import plan_epochs
 from earmark.training.split import copies_wanted, split_fold
+from earmark.training.transfer import continue_from
 
 VALIDATION_SPACING = 5  # training windows for each that validates between epochs
 
@@ -55,8 +57,11 @@ def make_learner(
     fold: int,
     on_progress: Progress = lambda done: None,
     checkpoint: Path | None = None,
+    start: Path | None = None,
 ) -> Learner:
     """Ready for `learn.fit(recipe.epochs)`, which goes on from the `checkpoint` if there is one.
+
+    `start` is a model file, whose weights the network begins with.
 
     Caches the fold's stretched and shifted copies if the recipe has any.
     """
@@ -73,6 +78,8 @@ def make_learner(
     reuse_freed_memory()
     torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))
     network = build_network(recipe, len(tags)).to(device)
+    if start:
+        continue_from(network, recipe, tags, fold, *load_model(start))
 
     epochs = plan_epochs(recipe, has_noisy_set=bool(split.noisy))
     shuffle = Shuffle(recipe.seed, fold, recipe.clips_per_epoch or len(split.curated))

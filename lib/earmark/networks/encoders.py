@@ -1,0 +1,60 @@
+"""Any trained network without its last layer: windows to maps of (batch, channels, steps), evenly spread in time."""
+
+import threading
+
+from torch import Tensor, nn
+
+from earmark.errors import EarmarkError
+from earmark.networks.detector import Detector
+from earmark.networks.graph import Graph
+from earmark.networks.probe import as_log_mel
+from earmark.networks.yamnet import YAMNet
+
+YAMNET_LAYERS = (12, 16, 24)
+
+
+def _along_time(maps: Tensor) -> Tensor:
+    return maps[:, :, None] if maps.ndim == 2 else maps.mean(dim=2) if maps.ndim == 4 else maps
+
+
+class YamnetLayers(nn.Module):
+    """Some of YAMNet's layers, for levelled windows."""
+
+    lag = 0.5  # of a step, by which what it hears lies after its own frames
+
+    def __init__(self, yamnet: YAMNet) -> None:
+        super().__init__()
+        self.yamnet = yamnet
+
+    def forward(self, windows: Tensor) -> list[Tensor]:
+        return [maps.sqrt() for maps in self.yamnet.forward_features(as_log_mel(windows), YAMNET_LAYERS)]
+
+
+class BeforeClassifier(nn.Module):
+    """What a network gives its classifier. A recorded one must have been cut with `before_classifier`."""
+
+    lag = 0.0
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network, self._seen = network, threading.local()
+        layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+        if layers:
+            classifier = network.classifier if isinstance(network, Detector) else layers[-1]
+            classifier.register_forward_pre_hook(self._note)
+
+    def _note(self, layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        self._seen.maps = inputs[0].movedim(-1, 1) if isinstance(layer, nn.Linear) else inputs[0]
+
+    def forward(self, windows: Tensor) -> list[Tensor]:
+        output = self.network(windows)
+        return [_along_time(getattr(self._seen, "maps", output))]
+
+
+def before_classifier(graph: Graph) -> Graph:
+    """A recorded network, up to the step that its classifier reads."""
+    layers = [given for name, given, _ in graph if name.startswith(("linear.", "conv2d."))]
+    if not layers:
+        raise EarmarkError("the model's network has no classifier, so it gives no vectors")
+    classifier = next((given for given in layers if given[1] == {"weight": "classifier.weight"}), layers[-1])
+    return graph[: classifier[0]["step"] + 1]

@@ -1,0 +1,60 @@
+"""A run of heads on an earlier model's cached vectors. It takes seconds, so it needs no notebooks or workers."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from earmark.features.dataset import Dataset
+from earmark.messages import progress_bar
+from earmark.networks.head import Head, Whitening
+from earmark.pipeline.results import load_ensemble, save_ensemble, summary_lines
+from earmark.pipeline.run import Run
+from earmark.report.page import write_short_report
+from earmark.scoring import mistakes
+from earmark.scoring.detection import compressed
+from earmark.scoring.frames import held_out_scores
+from earmark.tagging.encoder import Block, Encoder
+from earmark.tagging.head_scorer import per_frame, step_scores
+from earmark.tagging.model_file import Header, save_model
+from earmark.tagging.networks import ENCODER
+from earmark.tagging.vector_cache import VectorCache
+from earmark.training.head import evidence_of, solve_head
+
+
+def train_heads(run: Run, dataset: Dataset, encoder: Encoder, folds: Sequence[int]) -> None:
+    """Solve the unfinished ones of these folds, then write the model, the metrics and a short report."""
+    clips, cache, tags = sorted(dataset.corpus.curated, key=lambda clip: clip.name), VectorCache(encoder), run.tags
+    blocks: list[list[Block]] = []
+    with progress_bar(len(clips), "vectors") as bar:
+        for clip in clips:
+            blocks.append(list(cache.blocks(clip.source, clip.digest)))
+            bar.update()
+    inputs = [torch.from_numpy(np.concatenate([block.vectors for block in parts])) for parts in blocks]
+    whitening = Whitening.fitted(sum(Whitening.moments(vectors) for vectors in inputs))  # it uses no labels
+    inputs = [whitening(vectors) for vectors in inputs]
+    evidence = [evidence_of(clip, tags, len(vectors)) for clip, vectors in zip(clips, inputs, strict=True)]
+    rate, shared = run.plan.finest.frame_rate, {ENCODER + name: tensor for name, tensor in encoder.state.items()}
+    for job in (job for job in run.jobs(list(folds)) if not job.finished):
+        began, training = time.monotonic(), [row for row, clip in enumerate(clips) if clip.fold != job.fold]
+        weight, loss = solve_head([inputs[row] for row in training], [evidence[row] for row in training])
+        head, scores, frames = Head(whitening, weight), {}, []
+        for clip, parts in zip(clips, blocks, strict=True):
+            if clip.fold == job.fold:
+                scored, seconds = step_scores(head, parts)
+                timed = np.stack([per_frame(column, seconds, rate).T for column in scored.T], axis=2)
+                scores[clip.name] = held_out_scores(clip, tags, timed[:, 0], rate)
+                frames += [compressed(timed)] if clip.is_annotated else []
+        job.save_results(
+            pd.DataFrame.from_dict(scores, orient="index", columns=tags, dtype=np.float32),
+            frames,
+            pd.DataFrame({"epoch": [1], "train_loss": [loss]}),
+            {"parameters": weight.numel(), "seconds": time.monotonic() - began},
+        )
+        header = Header(tags=tuple(tags), plan=run.plan, folds=(job.fold,), encoder=encoder.header)
+        save_model(job.model, header, {(job.recipe.name, job.fold): head.state_dict() | shared})
+    save_ensemble(run, ensemble := load_ensemble(run))
+    lines = [*summary_lines(run), *dataset.notes()]
+    write_short_report(run.folder / "report.html", run.plan.name, lines, mistakes.per_tag(ensemble))

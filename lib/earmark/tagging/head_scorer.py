@@ -1,0 +1,50 @@
+"""Tagging and scanning with a model of heads, from cached vectors wherever there are any."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+
+from earmark.audio.decode import Sound
+from earmark.audio.source import Source
+from earmark.data.findings import Findings, chosen_curves
+from earmark.features.peaks import Peaks
+from earmark.networks.head import Head
+from earmark.scoring.decoding import Rule, as_events, find_runs, join_runs
+from earmark.tagging.encoder import STEPS_PER_SECOND, Block
+from earmark.tagging.vector_cache import VectorCache
+
+SCAN_CACHE_BYTES = 4e9  # a season's vectors would fill the disk
+
+
+def step_scores(head: Head, blocks: Iterable[Block]) -> tuple[np.ndarray, float]:
+    """(steps, tags), and the recording's seconds."""
+    with torch.inference_mode():
+        scored = [(head(torch.from_numpy(block.vectors)).sigmoid().numpy(), block.until) for block in blocks]
+    return np.concatenate([scores for scores, _ in scored]), scored[-1][1]
+
+
+def per_frame(scores: np.ndarray, seconds: float, rate: float) -> np.ndarray:
+    """One tag's scores at each step to (2, frames) of presence and onset. A head knows no onsets."""
+    times, steps = np.arange(1 + int(seconds * rate)) / rate, (np.arange(len(scores)) + 0.5) / STEPS_PER_SECOND
+    return np.stack([np.interp(times, steps, scores).astype(np.float32), np.zeros(len(times), np.float32)])
+
+
+class HeadScanner:
+    """`rate` is the frames a second at which the rules were fitted."""
+
+    def __init__(self, head: Head, vectors: VectorCache, rules: Mapping[str, Rule], rate: float) -> None:
+        self.head, self.vectors, self.rules, self.rate = head, vectors, rules, rate
+
+    def findings(self, audio: Source | Sound, name: str = "") -> Findings:
+        """As `Scanner`'s, but for the events' bands."""
+        scores, seconds = step_scores(self.head, self.vectors.blocks(audio))
+        events = []
+        for column, (tag, rule) in zip(scores.T, self.rules.items(), strict=True):
+            if column.max() >= rule.threshold:
+                runs = find_runs(per_frame(column, seconds, self.rate), rule, self.rate)
+                events += as_events(join_runs(runs, rule, self.rate), tag, rule.threshold, seconds)
+        peaks = Peaks(len(self.rules), 1 / STEPS_PER_SECOND)
+        peaks.add(0, scores)
+        thresholds = {tag: rule.threshold for tag, rule in self.rules.items()}
+        return Findings(sorted(events), seconds, chosen_curves(events, thresholds, peaks.width, peaks.values))
