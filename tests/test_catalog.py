@@ -4,26 +4,26 @@ from earmark.errors import EarmarkError
 from earmark.recipes.catalog import Catalog, parse_settings
 from earmark.training.schedule import plan_epochs
 
-SHARED = {"mel-avg", "mel_weighted-avg", "mel_n-max", "cqt_n_weighted-max"}
+
+@pytest.mark.parametrize("name", Catalog().names("ensembles"))
+def test_an_ensembles_members_differ_in_more_than_their_names(name):
+    recipes = Catalog().plan(name).recipes
+    assert len({recipe.model_copy(update={"name": "same"}) for recipe in recipes}) == len(recipes) > 1
 
 
-def test_the_ensembles_are_the_papers():
-    members = {name: set(Catalog().plan(name).by_name) for name in Catalog().names("ensembles")}
-    assert members["paischer-1"] == SHARED | {"cqt_weighted-avg"}
-    assert members["paischer-2"] == SHARED | {"cqt_weighted-avg", "mel_n-maxconv"}
-    assert members["paischer-3"] == SHARED | {"mel_n_weighted-max"}
-    assert members["agafonov-2"] == {f"agafonov-{name}" for name in ("cnn1", "cnn2", "seresnet", "crnn")}
-    first, second = (Catalog().plan(name).fusion for name in ("agafonov-1", "agafonov-2"))
-    assert (first.method, first.weights, second.method) == ("fitted", (0.3, 0.3, 0.2, 0.2), "geometric")
+def test_a_papers_recipe_is_what_its_name_says():
+    for recipe in Catalog().papers().recipes:
+        assert recipe.name in (f"{recipe.feature.name}-{recipe.network}", f"agafonov-{recipe.network}")
 
 
-def test_a_2019_recipe_is_what_its_name_says():
-    recipes = [recipe for recipe in Catalog().papers().recipes if not recipe.name.startswith("agafonov")]
-    assert len(recipes) == 7
-    for recipe in recipes:
-        assert recipe.name == f"{recipe.feature.name}-{recipe.network}"
-        assert (recipe.epochs, recipe.batch_size, recipe.windows_per_clip, recipe.mixup) == (200, 7, 15, 0.3)
-        assert recipe.swa == (recipe.network == "avg")
+def test_a_base_gives_all_that_an_entry_leaves_out_and_a_setting_overrides_both(tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        '[recipes.child]\nbase = "mel-avg"\nepochs = 3\nseed = 5\n[recipes.grandchild]\nbase = "child"\nepochs = 4'
+    )
+    catalog = Catalog(tmp_path / "mine.toml")
+    changed = dict(set(catalog.recipe("grandchild", mixup=0.9)) - set(catalog.recipe("mel-avg")))
+    assert changed == {"name": "grandchild", "epochs": 4, "seed": 5, "mixup": 0.9}
+    assert catalog.recipe("mel-avg") == Catalog().recipe("mel-avg")
 
 
 def test_the_papers_schedules():

@@ -93,7 +93,7 @@ def test_the_report_shows_a_miss_and_keeps_tags_as_text(songs):
     detection = load_ensemble(songs).detection
     name = detection.clips[0].name
     detection.truth[name] += (Event(5.8, 5.9, "<b>x</b>"),)
-    page = report.section(detection, songs.corpus(), songs.plan.recipes[0]).data
+    page = report.mistakes(detection, songs.corpus(), songs.plan.recipes[0]).contents[0]
     assert f"{name}: &lt;b&gt;x&lt;/b&gt; from 5.800 to 5.900 s" in page and "<b>x" not in page and "<audio" in page
 
 

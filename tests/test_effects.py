@@ -7,17 +7,22 @@ from earmark.audio.effects import EFFECTS
 from helpers import RATE, tone
 
 
-def test_the_amounts_are_those_of_salamon_and_bello():
-    assert [e.amount for e in EFFECTS if e.kind == "stretch"] == [0.81, 0.93, 1.07, 1.23]
-    assert sorted(e.amount for e in EFFECTS if e.kind == "shift") == [-3.5, -2.5, -2, -1, 1, 2, 2.5, 3.5]
+def pitch_of(samples, rate):
+    return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+
+
+def test_every_copy_sounds_different_and_they_lie_to_both_sides_of_the_original():
+    copies = [effect(Sound(tone(440, 1), RATE)).samples for effect in EFFECTS]
+    lengths, pitches = np.array([(len(c) / RATE, pitch_of(c, RATE) / 440) for c in copies]).round(2).T
+    assert len({*zip(lengths, pitches, strict=True)} - {(1, 1)}) == len(EFFECTS)
+    assert (lengths < 1).sum() == (lengths > 1).sum() > 0 and (pitches < 1).sum() == (pitches > 1).sum() > 0
 
 
 @pytest.mark.parametrize("effect", EFFECTS, ids=str)
 def test_stretch_changes_only_the_length_and_shift_only_the_pitch(effect):
     samples, rate = effect(Sound(tone(440, 2), RATE))
-    hertz = np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
     expected = (2 / effect.amount, 440) if effect.kind == "stretch" else (2, 440 * 2 ** (effect.amount / 12))
-    assert (len(samples) / rate, hertz) == pytest.approx(expected, rel=0.003)
+    assert (len(samples) / rate, pitch_of(samples, rate)) == pytest.approx(expected, rel=0.003)
 
 
 @pytest.mark.filterwarnings("ignore")

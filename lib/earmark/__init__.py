@@ -9,6 +9,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "EarmarkError": "earmark.errors",
     "Tagger": "earmark.tagging.tagger",
+    "compare": "earmark.pipeline.compare",
     "extract": "earmark.features.extract",
     "lwlrap": "earmark.scoring.metrics",
     "map3": "earmark.scoring.metrics",

@@ -70,8 +70,8 @@ def require_space(folder: Path, needed: float, purpose: str) -> None:
 
 
 def copy_notebooks(folder: Path) -> list[Path]:
-    """Copy the five notebooks into a folder, never over one that has been changed."""
-    copies = {folder / path.name: path.read_bytes() for path in shipped_notebooks()}
+    """Copy the notebooks and the tutorial into a folder, never over one that has been changed."""
+    copies = {folder / path.name: path.read_bytes() for path in sorted(project_folder("notebooks").glob("*.ipynb"))}
     if changed := [path for path, content in copies.items() if path.exists() and path.read_bytes() != content]:
         raise EarmarkError(f"{changed[0]} exists and differs; choose another folder")
     for path, content in copies.items():

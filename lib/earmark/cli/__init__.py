@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from earmark.cli import catalog, data, kaggle, listening, reviewing, scoring, training
+from earmark.cli import catalog, comparing, data, kaggle, listening, reviewing, scoring, training
 from earmark.errors import EarmarkError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (training, listening, reviewing, scoring, data, kaggle, catalog):
+for group in (training, listening, reviewing, scoring, comparing, data, kaggle, catalog):
     app.add_typer(group.app)
 
 

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def notebooks(folder: Annotated[Path, Argument(help="Where the copies go.")] = Path("notebooks")) -> None:
-    """Copy the five notebooks into a folder of your own, to explore and edit."""
+    """Copy the notebooks and the tutorial into a folder of your own, to explore and edit."""
     from earmark.files import copy_notebooks
 
     print("\n".join(f"Wrote {path}" for path in copy_notebooks(folder)))

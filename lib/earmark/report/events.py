@@ -2,60 +2,69 @@
 
 import html
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
+import numpy as np
 import pandas as pd
-from IPython.display import HTML
-from matplotlib.figure import Figure
 
-from earmark.audio.decode import Sound, decode
 from earmark.audio.source import Source
 from earmark.data.corpus import Corpus
 from earmark.data.events import Event
 from earmark.errors import UnreadableAudio
-from earmark.features.extract import Extractor
-from earmark.features.scales import mel_edges
+from earmark.messages import counted
 from earmark.recipes.settings import Recipe
-from earmark.report.clips import picture, player
-from earmark.report.style import BLUE, GREEN, MOST_TAGS, literal, panels
-from earmark.scoring.detection import Detection
+from earmark.report import curves
+from earmark.report.clips import LONGEST_SECONDS, decode_part, seen_and_heard
+from earmark.report.exhibit import Exhibit
+from earmark.report.style import MOST_TAGS
+from earmark.scoring.detection import THRESHOLDS, Detection
+from earmark.scoring.events import Comparison
 
-EXAMPLES = 4  # of each kind of mistake
-LONGEST_SECONDS = 20
-SHOWN_DB = 70
+EXAMPLES = 3  # of each kind of mistake
 HEADINGS = {"event_f1": "event F1", "segment_f1": "segment F1", "events": "annotated"}
 
 
-def tag_table(detection: Detection) -> pd.DataFrame:
-    """The tags with the most mistakes first, each with the rule that the model keeps for it."""
+def _by_mistakes(detection: Detection) -> pd.DataFrame:
     table = detection.comparison.table()
     wrong = (table.events + table.found) * (1 - table.event_f1)
-    rules = pd.DataFrame.from_dict({tag: rule.model_dump() for tag, rule in detection.rules.items()}, orient="index")
-    times = {"smoothing": "smoothing (s)", "least_length": "least length (s)", "least_gap": "least gap (s)"}
-    table = table.join(rules[["threshold", *times]]).loc[wrong.sort_values(ascending=False).index[:MOST_TAGS]]
-    return table.rename(columns=HEADINGS | times).round(3)
+    return table.loc[wrong.sort_values(ascending=False).index]
 
 
-def plot_mistake(sound: Sound, start: float, rows: dict[str, Sequence[Event]], recipe: Recipe, title: str) -> Figure:
-    """A sound that begins at `start` in its recording, under the annotated and the found events."""
-    feature, stop = recipe.feature, start + sound.seconds
-    figure, (bars, below) = panels(2, height=1.4, title=title)
-    levels = Extractor(sound).values(feature)
-    times = [start + (frame - 0.5) / feature.frame_rate for frame in range(len(levels) + 1)]
-    below.pcolormesh(times, mel_edges(feature)[1:] / 1000, levels.T, cmap="magma", vmin=levels.max() - SHOWN_DB)
-    below.set(xlabel="time (s)", ylabel="frequency (kHz)", xlim=(start, stop))
-    lanes = [
-        (kind, colour, tag, [event for event in inside if event.tag == tag])
-        for (kind, events), colour in zip(rows.items(), (GREEN, BLUE), strict=True)
-        for inside in [[event for event in events if event.end > start and event.start < stop]]
-        for tag in sorted({event.tag for event in inside})
-    ]
-    for place, (_, colour, _, events) in enumerate(lanes):
-        bars.broken_barh([(e.start, e.end - e.start) for e in events], (place - 0.4, 0.8), color=colour, ec="white")
-    bars.set_yticks(range(len(lanes)), [literal(f"{kind}: {tag}") for kind, _, tag, _ in lanes], fontsize="small")
-    bars.set(xlim=(start, stop), xticks=[], ylim=(max(2, len(lanes)) - 0.5, -0.5))
-    return figure
+def tag_table(detection: Detection | None) -> Exhibit | None:
+    """Each tag's figures and threshold, those with the most mistakes first."""
+    if detection is None:
+        return None
+    thresholds = pd.Series({tag: rule.threshold for tag, rule in detection.rules.items()})
+    table = _by_mistakes(detection).assign(threshold=thresholds).head(MOST_TAGS).rename(columns=HEADINGS).round(3)
+    text = (
+        "A found event is right if an annotated one has its tag, and their overlap is at least 0.3 of their union. "
+        "Segment F1 is more lenient: it asks only whether each tag is in each second. An event's highest score must "
+        "reach the threshold. Each recording was judged by thresholds that were fitted on other recordings; the table "
+        "has the model's own, fitted on all."
+    )
+    if (error := detection.comparison.overall().get("onset_error")) is not None:
+        text += f" Half of the right events start within {1000 * error:.1f} ms of their annotation."
+    return Exhibit("Events", text + " Tags with more mistakes come first." * (len(table) > 1), table)
+
+
+def plot_precision_recall(detection: Detection | None) -> Exhibit | None:
+    """The events' precision and recall as the threshold falls."""
+    if detection is None:
+        return None
+    found, rows = detection.events(THRESHOLDS.min()), defaultdict(list)
+    wrong = {(name, *event[:3]) for name, event in Comparison(found, detection.truth).false_alarms}
+    for name, events in found.items():
+        for event in events:
+            rows[event.tag].append((event.score, (name, *event[:3]) not in wrong))
+    wanted, figures = _by_mistakes(detection).events.to_dict(), detection.comparison.overall()
+    by_tag = {}
+    for tag in wanted | rows:
+        scores, right = np.reshape(rows[tag], (-1, 2)).T
+        by_tag[tag] = curves.Candidates(scores, right, wanted.get(tag, 0))
+    figure = curves.plot_precision_recall(by_tag, figures["precision"], figures["recall"])
+    text = f"{curves.EXPLANATION} The curves end at a threshold of {THRESHOLDS.min()}; <code>scan --threshold</code> "
+    return Exhibit("Precision and recall of events", text + "moves along them.", figure)
 
 
 def _example(detection: Detection, name: str, event: Event, source: Source | None, recipe: Recipe) -> str:
@@ -66,42 +75,31 @@ def _example(detection: Detection, name: str, event: Event, source: Source | Non
     try:
         if source is None:
             raise UnreadableAudio
-        offset, end = source.span or (0, stop)
-        sound = decode(replace(source, span=(offset + start, min(offset + stop, end))))
+        sound = decode_part(source, start, stop)
     except UnreadableAudio:
         return f"<p>{html.escape(caption)}. Its audio is no longer there.</p>"
-    rows = {"annotated": detection.truth[name], "found": detection.found[name]}
-    return f"<p>{picture(plot_mistake(sound, start, rows, recipe, caption), caption)}<br>{player(sound)}</p>"
+    return seen_and_heard(sound, caption, start, {"annotated": detection.truth[name], "found": detection.found[name]})
 
 
-def _one_of_each_tag(mistakes: Sequence[tuple[str, Event]], tags: Sequence[str]) -> list[tuple[str, Event]]:
-    first = {event.tag: (name, event) for name, event in reversed(mistakes)}
-    return [first[tag] for tag in tags if tag in first][:EXAMPLES]
+def _tags_in_turn(mistakes: Sequence[tuple[str, Event]], tags: Sequence[str]) -> list[tuple[str, Event]]:
+    """The first few, with no tag twice before each has come once."""
+    by_tag = {tag: [mistake for mistake in mistakes if mistake[1].tag == tag] for tag in tags}
+    return [of_tag[turn] for turn in range(EXAMPLES) for of_tag in by_tag.values() if of_tag[turn:]][:EXAMPLES]
 
 
-def section(detection: Detection | None, corpus: Corpus | None, recipe: Recipe) -> HTML | None:
-    """The report's first part for annotated recordings; nothing for a run on clips alone."""
+def mistakes(detection: Detection | None, corpus: Corpus | None, recipe: Recipe) -> Exhibit | None:
+    """Some misses and false alarms, to see and hear."""
     if detection is None:
         return None
-    comparison, table = detection.comparison, tag_table(detection)
-    figures, sources = comparison.overall(), {clip.name: clip.source for clip in corpus.clips} if corpus else {}
-    error = figures.get("onset_error")
-    onsets = "" if error is None else f" Half of the right ones start within {1000 * error:.1f} ms of the annotation."
-    parts = [
-        "<h2>Events</h2>",
-        f"<p><b>Event F1 is {figures['event_f1']:.3f}.</b> In recordings that it did not train on, <code>scan</code> "
-        f"finds {figures['recall']:.1%} of the {figures['events']:,} annotated events (recall), and "
-        f"{figures['precision']:.1%} of the {figures['found']:,} that it reports are right (precision).{onsets} "
-        f"Segment F1 is {figures['segment_f1']:.3f}.</p>",
-        "<p>F1 is the harmonic mean of precision and recall. An event is right if it has the tag of an annotated one, "
-        "and their overlap is at least 0.3 of their union. Segment F1 asks only whether each tag is in each second. "
-        "Each recording was decoded by rules fitted on other recordings; the table shows the model's own, fitted on "
-        "all. The tags with the most mistakes come first.</p>",
-        f'<div class="output_subarea" style="max-height:30rem;overflow:auto">{table.to_html(na_rep="")}</div>',
-    ]
+    comparison, sources = detection.comparison, {clip.name: clip.source for clip in corpus.clips} if corpus else {}
     surest = sorted(comparison.false_alarms, key=lambda mistake: -mistake[1].score)
-    for title, mistakes in (("Misses", comparison.misses), ("False alarms", surest)):
-        examples = _one_of_each_tag(mistakes, list(table.index))
-        parts.append(f"<h3>{title}: {len(mistakes):,}</h3>")
+    parts = []
+    for title, of_kind in (("missed event", comparison.misses), ("false alarm", surest)):
+        examples = _tags_in_turn(of_kind, list(_by_mistakes(detection).index))
+        parts += [f"<h3>{counted(len(of_kind), title)}</h3>"] if examples else []
         parts += [_example(detection, name, event, sources.get(name), recipe) for name, event in examples]
-    return HTML("".join([*parts, "<h2>Whole recordings</h2><p>The rest asks only which tags a recording holds.</p>"]))
+    text = (
+        "Examples from the tags with the most mistakes. Green bars are annotated events, and blue ones were found. "
+        "A false alarm with a high score is often a real sound that the annotations lack."
+    )
+    return Exhibit("Misses and false alarms", text, "".join(parts)) if parts else None

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # importing it takes longer than a run of heads
 
 SECTIONS = ("04_ensemble", "05_submission", "03_train", "01_eda", "02_features")
 LEFT_OUT = {"parameters", "injected-parameters", "how-to"}  # cell tags
+JOBS = "Click on a job for its settings, its network and its training curves."
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d232b; max-width: 60rem; margin: 0 auto; padding: 1rem; }
 header { color: #667; border-bottom: 1px solid #dde; padding-bottom: .5rem; }
@@ -25,11 +26,13 @@ table { border-collapse: collapse; border: 0; font-size: .9rem; margin: .8rem 0;
 th, td { border: 0; border-bottom: 1px solid #dde; padding: .2rem .7rem; text-align: right; }
 tbody th { text-align: left; }
 .output_subarea { overflow-x: auto; }
+.output_subarea:has(tbody tr:nth-child(31)) { max-height: 36rem; overflow-y: auto; }
 .anchor-link, .prompt, details h1 { display: none; }
 """
 
 
 def _body(path: Path, exporter: "HTMLExporter") -> str:
+    """The notebook's findings: without its parameters, or the cells that teach."""
     import nbformat
 
     notebook = nbformat.read(path, as_version=4)
@@ -48,13 +51,13 @@ def write_report(notebooks: Path, path: Path, title: str, notes: Sequence[str] =
     parts = [f"<p>{html.escape(note)}</p>" for note in notes]
     for section in SECTIONS:
         found = sorted(p for p in notebooks.glob(f"{section}*.ipynb") if not p.stem.endswith(".unfinished"))
-        if section == "03_train":  # one per job, folded away
+        if section == "03_train" and found:  # one per job, folded away
             names = [html.escape(job.stem.removeprefix("03_train-")) for job in found]
             jobs = [
                 f"<details><summary>{name}</summary>{_body(job, exporter)}</details>"
                 for name, job in zip(names, found, strict=True)
             ]
-            parts.append(f"<section><h1>Training</h1>{''.join(jobs)}</section>")
+            parts.append(f"<section><h1>Training</h1><p>{JOBS}</p>{''.join(jobs)}</section>")
         else:
             parts += [f"<section>{_body(notebook, exporter)}</section>" for notebook in found]
     _write_page(path, title, parts)

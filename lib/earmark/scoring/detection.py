@@ -161,13 +161,17 @@ class Detection:
 
     @cached_property
     def found(self) -> dict[str, list[Event]]:
+        return self.events()
+
+    def events(self, threshold: float | None = None) -> dict[str, list[Event]]:
+        """Each recording's events, with `threshold` in place of the rules' own if given."""
         found: dict[str, list[Event]] = {clip.name: [] for clip in self.clips}
         for group in np.unique(self.groups):
             choice, rules = self.fitted(np.setdiff1d(self.groups, group))
             for row, (tag, rule) in itertools.product(np.flatnonzero(self.groups == group).tolist(), rules.items()):
                 if (trace := self._trials[choice].trace(row, tag)) is not None:
                     events = join_runs(find_runs(trace, rule, self.rate), rule, self.rate)
-                    found[self.clips[row].name] += as_events(events, tag, rule.threshold)
+                    found[self.clips[row].name] += as_events(events, tag, threshold or rule.threshold)
         return {name: sorted(events) for name, events in found.items()}
 
     @cached_property

@@ -23,10 +23,15 @@ def _ranks(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray,
     return tags, as_high.sum(axis=1), (as_high & true[clips]).sum(axis=1)
 
 
+def label_precisions(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:
+    """For each true (clip, tag) pair, row by row: the share of true tags among those that rank as high."""
+    _, ranks, hits = _ranks(truth, scores)
+    return hits / ranks
+
+
 def lwlrap(truth: ArrayLike, scores: ArrayLike) -> float:
     """Label-weighted label-ranking average precision: the mean, over true pairs, of the precision down to the tag."""
-    _, ranks, hits = _ranks(truth, scores)
-    return float(np.mean(hits / ranks))
+    return float(np.mean(label_precisions(truth, scores)))
 
 
 def lwlrap_per_tag(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:

@@ -1,0 +1,47 @@
+"""What a notebook's cell shows: figures and tables under the words that explain them, and source code."""
+
+import html
+import inspect
+from typing import Any
+
+import pandas as pd
+from IPython.display import HTML, display
+from matplotlib.figure import Figure
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+
+class Exhibit:
+    """A heading, an explanation in HTML, and what it explains. Strings among the `contents` are HTML too.
+
+    A function gives None in place of an exhibit that does not apply to a run, and then its cell shows nothing at all.
+    """
+
+    def __init__(self, title: str, text: str, *contents: Figure | pd.DataFrame | str | None) -> None:
+        self.title, self.text = title, text
+        self.contents = [content for content in contents if content is not None]
+
+    def _ipython_display_(self) -> None:
+        heading = f"<h2>{html.escape(self.title)}</h2>" if self.title else ""
+        for content in (f"{heading}<p>{self.text}</p>", *self.contents):
+            display(HTML(content) if isinstance(content, str) else content)
+
+
+def source(*things: Any, folded: bool = False) -> HTML:
+    """The code of earmark's functions, classes or objects' classes, as it is installed. Others are only named.
+
+    `folded` shows a line for each, which opens on a click.
+    """
+    parts = []
+    for thing in dict.fromkeys(t if inspect.isroutine(t) or inspect.isclass(t) else type(t) for t in things):
+        name = f"<code>{html.escape(f'{thing.__module__}.{thing.__name__}')}</code>"
+        if not thing.__module__.startswith("earmark."):
+            parts.append(f"<div>{name}</div>")
+            continue
+        style = HtmlFormatter(noclasses=True, prestyles="font-family: monospace; padding: .5em; overflow-x: auto")
+        code = highlight(inspect.getsource(thing), PythonLexer(), style)
+        about = html.escape((thing.__doc__ or "").partition("\n")[0].replace("`", ""))
+        summary = f"<summary>{name} {about if folded else ''}</summary>"
+        parts.append(f'<details{"" if folded else " open"}>{summary}<div style="color: black">{code}</div></details>')
+    return HTML("".join(parts))
