@@ -23,6 +23,7 @@ dependencies:
   - openpyxl
   - onnx
   - onnxruntime
+  - onnxscript
   - safetensors
   - pydantic>=2.7
   - typer

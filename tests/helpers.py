@@ -97,9 +97,7 @@ def train_in_process(data, folder, plan, folds=(1,)):
     dataset = prepare(load_corpus(data, plan), plan.features)
     run = Run.start(folder, plan, dataset)
     for job in run.jobs(list(folds)):
-        learn = job.learner(dataset)
-        learn.fit(job.recipe.epochs)
-        job.finish(learn)
+        job.train(dataset)
     save_ensemble(run, load_ensemble(run))
     return run
 

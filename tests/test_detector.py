@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch import nn
 
 import earmark
 from earmark.data.events import Event
@@ -178,15 +177,3 @@ def test_other_networks_and_settings_train_and_tag_as_they_validated(tmp_path, s
     oof, tagger = read_csv(run.folder / "oof.csv"), earmark.Tagger.load(run.folder)
     np.testing.assert_allclose(tagger.tag(data).loc[oof.index], oof, atol=1e-4)
     assert len(tagger.scan(recording(3, (1, 2, "low")), rate=RATE, threshold=1e-4))
-
-
-def test_a_network_that_was_changed_in_place_is_not_saved_as_the_recipes(tmp_path):
-    plan = Catalog().plan("scratch", epochs=2, feature="logmel")
-    dataset = prepare(load_corpus(write_beeps(tmp_path / "data", 4)), plan.features)
-    job = Run.start(tmp_path / "run", plan, dataset).job()
-    learn = job.learner(dataset)
-    learn.model[7] = nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten())
-    learn.fit(2)
-    with pytest.raises(EarmarkError, match="not the one that scratch builds"):
-        job.finish(learn)
-    assert not job.finished and not job.oof.exists()

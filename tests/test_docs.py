@@ -2,11 +2,12 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
-from fastai.callback.core import Callback
 
+import earmark
 from earmark import networks
 from earmark.data.layouts import load_corpus
 from earmark.features import transforms
@@ -75,18 +76,27 @@ def test_a_recipe_a_feature_a_network_and_a_callback_of_ones_own(tmp_path, monke
     (tmp_path / "mine.toml").write_text(recipes + '[features.root]\nbase = "mel64"\ntransform = "root_mel"\n')
     catalog = Catalog(tmp_path / "mine.toml")
     assert [recipe.feature.bins for recipe in catalog.plan("both-years").recipes] == [64, 64]
-    feature, network, callback = code_blocks("docs/extending.md", "python")
+    _, callback, feature, network = code_blocks("docs/extending.md", "python")
     monkeypatch.setitem(transforms.TRANSFORMS, "root_mel", None)  # so that both tables are restored afterwards
     monkeypatch.setitem(networks.NETWORKS, "tiny", None)
     exec(feature, dict(vars(transforms)))
     exec(network, dict(vars(networks)))
     recipe = catalog.recipe("quick", feature="root", network="tiny", epochs=2)
     learn = make_learner(prepare(load_corpus(write_tones(tmp_path / "data")), [recipe.feature]), recipe, 1)
-    exec(callback, {"learn": learn, "Callback": Callback})
+    exec(callback, {"learn": learn})
     masked = []
     learn.model.register_forward_pre_hook(lambda _, inputs: masked.append(int((inputs[0] == 0).all(3).all(0).sum())))
     learn.fit(2)
     assert masked == [8, 8, 8, 0] * 2 and np.isfinite(learn.history.table().train_loss).all()
+
+
+def test_the_guides_attention_network(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(earmark, "finish", partial(earmark.finish, report=False))
+    clips = write_beeps(tmp_path / "clips", 8)
+    exec(code_blocks("docs/extending.md", "python")[0], {})
+    best = earmark.Tagger.load("runs/attention").tag(clips).idxmax(axis=1)
+    assert all(name.startswith(tag) for name, tag in best.items())
 
 
 def test_every_setting_is_documented():

@@ -17,7 +17,7 @@ from earmark.training.adapt import adapted
 from earmark.training.augment import Augment
 from earmark.training.learner import make_learner
 from earmark.training.losses import sigmoid_loss
-from earmark.training.noisy import believed
+from earmark.training.noisy import confirmed_labels
 from earmark.training.optimisers import orthogonalised
 from helpers import tone, write_audio, write_beeps, write_tones
 
@@ -101,11 +101,11 @@ def test_a_rare_tag_is_drawn_by_the_root_of_its_count(tmp_path):
     assert drawn["common"] / drawn["rare"] == pytest.approx((36 / 3) ** 0.5, rel=0.05)
 
 
-def test_labels_are_believed_by_rank_and_sure_tags_are_added():
+def test_labels_are_confirmed_labels_by_rank_and_sure_tags_are_added():
     labels, scores = np.eye(4, dtype=bool)[[0, 0, 0]], np.array([[3, 4, 1, 1], [1, 3, 2, 2], [1, 9, 2, 2]]) / 10
-    assert believed(labels, scores, 0.5).astype(int).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 1, 0, 0]]
+    assert confirmed_labels(labels, scores, 0.5).astype(int).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 1, 0, 0]]
     # Where only the top tag counts, none is added, and a tag keeps its better half.
-    assert believed(labels, scores, 0.25).astype(int).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
+    assert confirmed_labels(labels, scores, 0.25).astype(int).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
 
 
 def test_a_noisy_set_is_mixed_in_first_and_its_wrong_labels_are_dropped(tmp_path):

@@ -14,7 +14,10 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import psutil
 import pytest
+import torch
 from fastai.callback.core import Callback
+from fastai.callback.tracker import SaveModelCallback
+from fastai.optimizer import Adam
 
 import earmark
 from earmark.data.layouts import load_corpus
@@ -66,7 +69,44 @@ def test_a_job_interrupted_in_every_epoch_ends_with_the_same_weights(data, tmp_p
         assert len(learn.history.rows) == epoch
     learn.validate()  # must neither reload the checkpoint nor skip its epoch
     assert all(value.equal(whole.model.state_dict()[key]) for key, value in learn.model.state_dict().items())
+    assert learn.history.table().equals(whole.history.table())
+
+
+def test_two_fits_with_fastais_optimiser_and_callbacks_resume_exactly(data, tmp_path):
+    recipe = Catalog().recipe("demo-cnn1")
+    dataset = prepare(load_corpus(data), [recipe.feature])
+
+    def script(folder, stop_at=None):
+        folder.mkdir(exist_ok=True)
+        learn = make_learner(dataset, recipe, 1, checkpoint=folder / "checkpoint.safetensors")
+        learn.opt_func = Adam
+        learn.freeze()
+        learn.fit(2, 1e-3)
+        learn.unfreeze()
+        with suppress(KeyboardInterrupt):
+            learn.fit_one_cycle(4, 1e-3, cbs=[SaveModelCallback(comp=np.greater), Interrupt(stop_at)])
+        return learn
+
+    whole = script(tmp_path / "whole")
+    assert len(script(tmp_path / "cut", stop_at=3).history.rows) == 5
+    resumed = script(tmp_path / "cut")
+    assert resumed.history.rows == whole.history.rows
+    assert all(value.equal(whole.model.state_dict()[key]) for key, value in resumed.model.state_dict().items())
+
+
+def test_an_interrupted_fit_resumes_in_the_same_kernel_but_not_for_another_network(data, tmp_path):
+    recipe = Catalog().recipe("demo-cnn1", epochs=3)
+    dataset, checkpoint = prepare(load_corpus(data), [recipe.feature]), tmp_path / "checkpoint.safetensors"
+    whole, learn = make_learner(dataset, recipe, 1), make_learner(dataset, recipe, 1, checkpoint=checkpoint)
+    whole.fit()
+    with pytest.raises(KeyboardInterrupt):
+        learn.fit(cbs=Interrupt(2))
+    learn.fit()
     assert learn.history.rows == whole.history.rows
+    other = make_learner(dataset, recipe, 1, checkpoint=checkpoint)
+    other.model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(32 * 96, 3))
+    other.fit()
+    assert len(other.history.rows) == 3 and other.history.rows[0] != whole.history.rows[0]
 
 
 def until(condition, seconds=120):

@@ -144,7 +144,7 @@ def test_a_nan_loss_is_an_error(data):
         fitted(data, epochs=2, learning_rate=1e30)
 
 
-def test_an_interrupt_leaves_no_autocast_and_the_learner_cannot_be_fitted_again(data):
+def test_an_interrupt_leaves_no_autocast_and_the_learner_can_be_fitted_again(data):
     recipe = Catalog().recipe("demo-avg", epochs=2)
     learn = make_learner(prepare(load_corpus(data), [recipe.feature]), recipe, 1)
     hook = learn.model[3].register_forward_hook(Mock(side_effect=KeyboardInterrupt))
@@ -152,8 +152,9 @@ def test_an_interrupt_leaves_no_autocast_and_the_learner_cannot_be_fitted_again(
         learn.fit(2)
     hook.remove()
     assert not torch.is_autocast_enabled(learn.dls.device.type)
-    with pytest.raises(EarmarkError, match="make a new one"):
-        learn.fit(2)
+    assert "forward" not in vars(learn.model)
+    learn.fit(2)
+    assert learn.history.table().epoch.tolist() == [1, 2]
 
 
 @pytest.mark.filterwarnings("ignore:.*GradScaler")

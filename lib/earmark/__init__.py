@@ -1,4 +1,4 @@
-"""Audio tagging: `extract` a feature, tag clips with a `Tagger`, score with `lwlrap` or `map3`."""
+"""Audio tagging: `train` a model, or fit a `learner` by hand and `finish` it; then tag and scan with a `Tagger`."""
 
 from importlib import import_module
 from typing import Any
@@ -11,6 +11,8 @@ _HOMES = {
     "Tagger": "earmark.tagging.tagger",
     "compare": "earmark.pipeline.compare",
     "extract": "earmark.features.extract",
+    "finish": "earmark.pipeline.experiment",
+    "learner": "earmark.pipeline.experiment",
     "lwlrap": "earmark.scoring.metrics",
     "map3": "earmark.scoring.metrics",
     "review": "earmark.reviewing.start",

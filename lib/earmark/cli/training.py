@@ -35,6 +35,7 @@ def train(
     start_from: Annotated[
         Path | None, Option(metavar="MODEL", help="Continue from this model, or from yamnet.")
     ] = None,
+    notebooks: Annotated[Path | None, Option(metavar="FOLDER", help="Run your edited copies of the notebooks.")] = None,
 ) -> None:
     """Train, fuse, report and submit. The same command again goes on from where it stopped."""
     from earmark.labels.choices import Choices
@@ -42,7 +43,8 @@ def train(
     from earmark.pipeline.train import Request, train_request
     from earmark.recipes.catalog import parse_settings
 
-    request = Request(recipe, catalog, parse_settings(settings or []), Choices.parse(columns, tables), start_from)
+    choices = Choices.parse(columns, tables)
+    request = Request(recipe, catalog, parse_settings(settings or []), choices, start_from, notebooks)
     print(summary(train_request(data, output, request, folds or [], jobs, scheduler)))
 
 

@@ -30,6 +30,13 @@ class Step:
     progress_file: Path | None = None
     log: Path | None = None
     trains: bool = False  # so it goes to the executor; the others are light, and run where the command does
+    folder: Path | None = None  # whose copy of the notebook runs, if it has one
+
+
+def notebook_source(name: str, folder: Path | None) -> Path:
+    """The user's copy of a notebook, or else earmark's own."""
+    copy = folder and folder / f"{name}.ipynb"
+    return copy if copy and copy.is_file() else project_folder("notebooks") / f"{name}.ipynb"
 
 
 @contextmanager
@@ -80,7 +87,7 @@ def execute(step: Step, variables: Mapping[str, str], stopped: Callable[[], bool
     try:
         with _kernels(variables, stopped) as manager:
             papermill.execute_notebook(
-                _literal(project_folder("notebooks") / f"{step.notebook}.ipynb"),
+                _literal(notebook_source(step.notebook, step.folder)),
                 _literal(unfinished),
                 step.parameters,
                 progress_bar=False,

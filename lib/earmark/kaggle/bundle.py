@@ -16,8 +16,10 @@ from earmark.errors import EarmarkError
 from earmark.files import digest_of, project_folder, shipped_notebooks, write_whole
 from earmark.kaggle.cost import seconds_per_clip
 from earmark.kaggle.inputs import BACKBONES, TRAINING_FILE
+from earmark.kaggle.wheels import WHEELS, onnx_wheels
 from earmark.messages import counted, duration
 from earmark.networks.backbones import FILES, backbone_folder
+from earmark.networks.portable import is_portable
 from earmark.networks.yamnet_weights import FILE as YAMNET_FILE
 from earmark.networks.yamnet_weights import yamnet_file
 from earmark.pipeline.estimate import Stopwatch
@@ -56,7 +58,8 @@ def submission_bundle(
     ]
     if not (gpu or fits_cpu):
         notes.append("Without a GPU it may run out of time.")
-    files = {FILE_NAME: model_path(model).read_bytes(), PACKAGE_FILE: _package()}
+    wheels = onnx_wheels() if any(map(is_portable, weights.values())) else []
+    files = {FILE_NAME: model_path(model).read_bytes(), PACKAGE_FILE: _package(wheels=wheels)}
     return "\n".join([*notes, _write(folder, "submit", header.plan.name, files, user, competition, gpu, fast=fast)])
 
 
@@ -121,13 +124,14 @@ def _kaggle_user(given: str | None) -> str:
     return user or UNKNOWN_USER
 
 
-def _package(plan: Plan | None = None) -> bytes:
-    """This package, its notebooks and any pretrained weights as a zip, the same bytes for the same code."""
+def _package(plan: Plan | None = None, wheels: Sequence[Path] = ()) -> bytes:
+    """This package, its notebooks and any pretrained weights or wheels as a zip, the same bytes for the same code."""
     package = Path(earmark.__file__).parent
     files = {
         f"earmark/{p.relative_to(package).as_posix()}": p for p in package.rglob("*") if p.suffix in (".py", ".toml")
     }
     files |= {f"earmark/notebooks/{path.name}": path for path in shipped_notebooks()}
+    files |= {f"{WHEELS}/{wheel.name}": wheel for wheel in wheels}
     if plan and plan.uses_yamnet:
         files[f"{BACKBONES}/{YAMNET_FILE.as_posix()}"] = yamnet_file()
     for name in plan.backbones if plan else ():

@@ -17,6 +17,7 @@ from earmark.data.testset import require_exam
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.cache import Cache
 from earmark.files import require_space, write_whole
+from earmark.kaggle.wheels import add_wheels
 from earmark.recipes.settings import Plan
 from earmark.training.split import examples_with_copies
 
@@ -44,6 +45,7 @@ def submit(dataset: Path, competition: Path, output_dir: Path, fast: bool = Fals
     from earmark.tagging.submit import write_submission
     from earmark.tagging.tagger import Tagger
 
+    add_wheels(Path(earmark.__file__).parents[1])
     exam = require_exam(competition)
     notes = write_submission(Tagger.load(dataset, fast), exam, output_dir / "submission.csv")
     return [*notes, f"Wrote {len(exam.clips):,} rows to {output_dir / 'submission.csv'}"]

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from earmark.errors import choose
+from earmark.errors import EarmarkError, choose
 from earmark.networks import agafonov, crnn, own, paischer, seresnet
 from earmark.networks.backbones import Backbone
 from earmark.networks.detector import VIEWS, Detector
 from earmark.networks.probe import Heads, Probe
-from earmark.recipes.settings import PROBE, Recipe
+from earmark.recipes.settings import CUSTOM, PROBE, Recipe
 
 NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
     "max": paischer.max_pooled,
@@ -33,6 +33,10 @@ def build_network(recipe: Recipe, tags: int) -> nn.Module:
 
 def _network(recipe: Recipe, tags: int) -> nn.Module:
     bins, frames = recipe.feature.bins, recipe.windows.frames
+    if recipe.network == CUSTOM:
+        raise EarmarkError(
+            "network=custom stands for a model given to earmark.learner; train its other folds there too"
+        )
     if recipe.backbone:
         body = Backbone(recipe.backbone, bins, frames, recipe.frozen, VIEWS if recipe.hears_time else 1)
         if recipe.hears_time:

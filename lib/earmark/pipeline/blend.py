@@ -13,7 +13,7 @@ from earmark.messages import say, some
 from earmark.pipeline.run import CLIP_FACTS, RECORD, Run, refuse_other_run
 from earmark.pipeline.train import finish_run, locked
 from earmark.recipes.catalog import make_fusion
-from earmark.recipes.settings import HEAD, Fusion, Plan
+from earmark.recipes.settings import CUSTOM, HEAD, Fusion, Plan
 
 
 def _check_compatible(first: Run, other: Run) -> None:
@@ -69,7 +69,8 @@ def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: 
     plan = Plan(recipes=tuple(recipes), fusion=fusion)
     # The fingerprint names the very models that are blended, so that other ones cannot overwrite them.
     sources = [job.oof.read_bytes() for run in runs for job in run.jobs(run.finished_folds)]
-    record = runs[0].record.model_copy(update={"plan": plan, "asked": None, "fingerprint": digest_of(*sources)})
+    changes = {"plan": plan, "asked": None, "fingerprint": digest_of(*sources), "notebooks": None}
+    record = runs[0].record.model_copy(update=changes)
     refuse_other_run(folder, plan)
     if (folder / RECORD).exists() and Run(folder).record.fingerprint != record.fingerprint:
         raise EarmarkError(f"{folder} holds a blend of other models; choose another folder")
@@ -88,7 +89,9 @@ def _submission_seconds(run: Run, clips: int) -> float:
     from earmark.pipeline.estimate import Stopwatch
 
     # Timing a backbone would need its pretrained weights, which a blend can do without.
-    return 0 if run.plan.pretrained else Stopwatch(len(run.tags)).submission(run.plan, clips, len(run.finished_folds))
+    if run.plan.pretrained or any(recipe.network == CUSTOM for recipe in run.plan.recipes):
+        return 0
+    return Stopwatch(len(run.tags)).submission(run.plan, clips, len(run.finished_folds))
 
 
 def _copy_jobs(run: Run, blended: Run, names: Mapping[str, str]) -> None:

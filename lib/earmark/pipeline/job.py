@@ -4,6 +4,7 @@ import io
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from earmark.data.tables import read_written, write_table
 from earmark.errors import EarmarkError
 from earmark.execution.logs import log_line
 from earmark.files import write_whole
-from earmark.recipes.settings import HEAD, Plan, Recipe
+from earmark.recipes.settings import CUSTOM, HEAD, PROBE, Plan, Recipe
 
 if TYPE_CHECKING:
     from earmark.features.dataset import Dataset
@@ -39,7 +40,7 @@ class Job:
         self.log = self.folder / "log.txt"
         self.notebook_name = f"03_train-{recipe.name}-fold-{fold}"
         self._done: dict[str, float] = {}
-        self._created = self._reported = time.monotonic()
+        self._reported = time.monotonic()
 
     def __str__(self) -> str:
         return f"{self.recipe.name}, fold {self.fold}"
@@ -81,21 +82,24 @@ class Job:
                 raise EarmarkError(f"torch cannot export the backbone {self.recipe.backbone}: {reason}") from None
         return {self.recipe.name: json.loads(path.read_bytes())} if self.recipe.backbone else {}
 
+    def train(self, dataset: "Dataset") -> None:
+        """Train and finish the job just as its recipe says."""
+        learn = self.learner(dataset)
+        learn.fit(self.recipe.epochs)
+        self.finish(learn)
+
     def finish(self, learn: Any) -> None:
         """Score the validation clips with a fitted `Learner`, and keep its results."""
         from earmark.networks import count_parameters
-        from earmark.tagging.model_file import Header, save_model
         from earmark.training.learner import validate
 
+        began = time.monotonic()
         scores, frames = validate(learn, lambda done: self.report(done, "validation"))
-        plan = Plan.of(self.recipe)
-        header = Header(tags=tuple(scores.columns), plan=plan, folds=(self.fold,), graphs=self.graphs(scores.shape[1]))
         unchecked = self.folder / ".model.partial"
         try:
-            save_model(unchecked, header, {(self.recipe.name, self.fold): learn.model.state_dict()})
-            self._check_saved(unchecked, learn.dls.valid, scores)
-            earlier = sum(vars(callback).get("earlier_seconds", 0) for callback in learn.cbs)
-            cost = {"parameters": count_parameters(learn.model), "seconds": earlier + time.monotonic() - self._created}
+            self._save_network(unchecked, learn, scores)
+            write_whole(self.folder / "fits.json", json.dumps(learn.history.fits, indent=1))
+            cost = {"parameters": count_parameters(learn.model), "seconds": learn.seconds + time.monotonic() - began}
             self.save_results(scores, frames, learn.history.table(), cost)
             unchecked.replace(self.model)
         finally:
@@ -112,24 +116,43 @@ class Job:
         write_whole(self.folder / "history.csv", history.to_csv(index=False))
         write_whole(self.folder / "cost.json", json.dumps(cost))
 
+    def _save_network(self, path: Path, learn: Any, scores: pd.DataFrame) -> None:
+        """As plain weights if the recipe's network gives the same scores with them, and else as an ONNX graph."""
+        from earmark.networks.portable import portable_state
+        from earmark.tagging.model_file import Header, save_model
+
+        recipe, validation = self.recipe, learn.dls.valid.batches
+        graphs = self.graphs(scores.shape[1])
+        header = Header(tags=tuple(scores.columns), plan=Plan.of(recipe), folds=(self.fold,), graphs=graphs)
+
+        def save(state: dict[str, Any]) -> None:
+            save_model(path, header, {(recipe.name, self.fold): state})
+            self._check_saved(path, validation, scores)
+
+        if recipe.network == PROBE:  # its folds share one encoder, so it has no other form
+            return save(learn.model.state_dict())
+        if recipe.network != CUSTOM and learn.has_recipes_layers:
+            with suppress(EarmarkError):
+                return save(learn.model.state_dict())
+        save(portable_state(learn.model, recipe.feature.bins, recipe.windows.widths))
+
     def _check_saved(self, path: Path, validation: "Batches", scores: pd.DataFrame) -> None:
         """Load the model file as `tag` would, and hold it against the scores of the network that was trained."""
         from earmark.tagging.model_file import load_model
         from earmark.tagging.networks import stored_networks
-        from earmark.training.learner import validate_network
+        from earmark.training.validation import validate_network
 
         rows = np.unique(np.linspace(0, len(scores) - 1, CHECKED_CLIPS).astype(int))
         stored = load_model(path)
         try:
             (network,) = stored_networks(*stored, self.recipe)
             again = validate_network(network, validation.chosen(rows)).scores
-            same = np.allclose(again, scores.iloc[rows], rtol=CHECK_TOLERANCE, atol=CHECK_TOLERANCE / 10)
-        except (EarmarkError, RuntimeError):
-            same = False
-        if not same:
+        except (EarmarkError, RuntimeError) as error:
+            raise EarmarkError(f"the network does not run from its model file, so it was not saved: {error}") from error
+        if not np.allclose(again, scores.iloc[rows], rtol=CHECK_TOLERANCE, atol=CHECK_TOLERANCE / 10):
             raise EarmarkError(
-                f"the network that was trained is not the one that {self.recipe.name} builds, so `tag` would give "
-                "other scores, and it was not saved; add it to `NETWORKS`, and name it with --set network=NAME"
+                "the network gives other scores from its model file, so it was not saved; in eval mode, a window's "
+                "logits must not depend on chance, on earlier calls or on the rest of the batch"
             )
 
     def _save_frames(self, frames: Sequence[sparse.csr_array]) -> None:
@@ -155,6 +178,12 @@ class Job:
     @property
     def history(self) -> pd.DataFrame:
         return pd.read_csv(self.folder / "history.csv")
+
+    @property
+    def fits(self) -> list[dict[str, Any]]:
+        """Each fit's epochs, rates, loss, optimiser and callbacks. A job of format 2 kept none."""
+        path = self.folder / "fits.json"
+        return json.loads(path.read_bytes()) if path.exists() else []
 
     @property
     def cost(self) -> dict[str, float]:

@@ -89,9 +89,7 @@ def trained_run(run: Any) -> Run:
     for job in [] if opened.finished_folds else opened.jobs(opened.folds[:1]):
         if not job.finished:
             say(f"Training the demo's {job}, as 03_train would")
-            learn = job.learner(opened.dataset(job.recipe))
-            learn.fit(job.recipe.epochs)
-            job.finish(learn)
+            job.train(opened.dataset(job.recipe))
     return opened
 
 

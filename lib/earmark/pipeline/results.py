@@ -91,11 +91,12 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     write_table(pd.DataFrame(ensemble.scores, index=ensemble.names, columns=run.tags), run.folder / "oof.csv")
     doubted = mistakes.suspects(ensemble)
     write_rows(run.folder / "suspects.csv", [("fname", *doubted.columns), *doubted.itertuples()])
-    members = {}
+    members, fits = {}, {}
     for name, scores in ensemble.members.items():
         costs = [run.job(name, fold).cost for fold in folds]
         cost = {"parameters": costs[0]["parameters"], "minutes": sum(cost["seconds"] for cost in costs) / 60}
         members[name] = ensemble.measure(scores) | cost
+        fits[name] = {fold: run.job(name, fold).fits for fold in folds}
     parts = [part if isinstance(part, str) else part.name for part in fusion.parts]
     fused = {"fusion": fusion.method, "weights": dict(zip(parts, shares(fusion).tolist(), strict=True))}
     metrics = {"recipe": run.plan.name, "folds": folds, **figures, **fused, "per_fold": per_fold, "members": members}
@@ -105,7 +106,7 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     if detection:
         comparison, rules = detection.comparison, {tag: rule.model_dump() for tag, rule in detection.rules.items()}
         metrics |= {"events": comparison.overall(), "events_per_tag": comparison.per_tag(), "rules": rules}
-    return _save_metrics(run, metrics)
+    return _save_metrics(run, metrics | {"fits": fits})
 
 
 def _levels(run: Run) -> dict[str, float]:

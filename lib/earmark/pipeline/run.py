@@ -91,6 +91,8 @@ class Record(Frozen):
     more_data: tuple[Path, ...] = ()  # the folders after the first, where several train together
     choices: Choices = NO_CHOICES
     start: Start | None = None
+    notebooks: Path | None = None  # a folder of edited copies
+    training_digest: str = ""  # of the code in an edited 03_train
 
     @property
     def folders(self) -> list[Path]:

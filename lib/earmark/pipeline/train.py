@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +25,7 @@ from earmark.files import cache_home
 from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
 from earmark.labels.reading import read_data
 from earmark.messages import counted, say
+from earmark.pipeline.edited import check_notebooks, with_notebooks
 from earmark.pipeline.job import START_FILE
 from earmark.pipeline.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
 from earmark.recipes.settings import HEAD, Feature, Plan
@@ -43,6 +45,7 @@ class Request(NamedTuple):
     settings: Mapping[str, Any]
     choices: Choices
     start_from: str | PathLike[str] | None
+    notebooks: str | PathLike[str] | None
 
 
 def train(
@@ -57,15 +60,31 @@ def train(
     columns: Columns = None,
     tables: Tables = None,
     start_from: str | PathLike[str] | None = None,
+    notebooks: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a recipe or an ensemble into a run folder, as `earmark train` does. The same call again goes on.
+    """Train a recipe or an ensemble into a run folder, as `earmark train` does. Call it again to resume.
 
-    `data` is a folder or a list of them. `columns`, such as `{"labels": "Species"}`, and `tables` are `--column` and
-    `--table`. `start_from` is a model to continue from: a run folder, its model file, or "yamnet".
+    Args:
+        data: A folder of labelled audio, or a list of them.
+        run: The run folder to write.
+        recipe: A name from `earmark recipes`. By default the run's, or else "default".
+        folds: The folds to train, each held out in turn. By default all.
+        catalog: A TOML file of your own recipes.
+        jobs: How many jobs run side by side. By default, chosen from the hardware.
+        scheduler: The address of a Dask scheduler to send the work to.
+        columns: Which heading of the label table has which role, such as `{"labels": "Species"}`.
+        tables: The label tables to read, where a folder has several.
+        start_from: A model to continue from: a run folder, its model file, or "yamnet".
+        notebooks: A folder of edited copies of the notebooks, to run in place of earmark's.
+        settings: Changes to every member's recipe, such as `epochs=30`.
+
+    Example:
+        >>> earmark.train("clips", "runs/first", "scratch", folds=[1], epochs=2).finished_folds
+        [1]
     """
     roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-    request = Request(recipe, catalog, settings, Choices.parse(columns, tables), start_from)
+    request = Request(recipe, catalog, settings, Choices.parse(columns, tables), start_from, notebooks)
     return train_request(roots, Path(run), request, folds, jobs, scheduler)
 
 
@@ -73,7 +92,7 @@ def train_request(
     roots: Sequence[Path], folder: Path, request: Request, folds: Sequence[int], jobs: int | None, scheduler: str | None
 ) -> Run:
     """Work out the plan, and train it."""
-    recipe, catalog, settings, choices, start_from = request
+    recipe, catalog, settings, choices, start_from, notebooks = request
     choices, usual_start, earlier = choices or usual_choices(folder), _usual_start(folder), None
     if model := start_from or usual_start:
         from earmark.pipeline.start import Earlier
@@ -83,7 +102,8 @@ def train_request(
         plan = earlier.plan(recipe, catalog, settings, bool(read_data(roots, choices).reviewed))
     else:
         plan = plan_for(folder, recipe, catalog, settings)
-    return train_plan(roots, folder, plan, folds, jobs, scheduler, choices=choices, earlier=earlier)
+    edited = Path(notebooks) if notebooks else None
+    return train_plan(roots, folder, plan, folds, jobs, scheduler, choices=choices, earlier=earlier, notebooks=edited)
 
 
 def _usual_start(folder: Path) -> Path | None:
@@ -103,11 +123,14 @@ def train_plan(
     deadline: float | None = None,
     choices: Choices = NO_CHOICES,
     earlier: "Earlier | None" = None,
+    notebooks: Path | None = None,
 ) -> Run:
     """`deadline` is a time on `time.monotonic`'s clock, at which the run stops with `OutOfTime`."""
     if jobs is not None and jobs < 1:
         raise EarmarkError(f"jobs must be at least 1, not {jobs}")
     refuse_other_run(folder, plan)
+    if notebooks := notebooks or (Run(folder).record.notebooks if (folder / RECORD).exists() else None):
+        check_notebooks(notebooks)
     corpus = load_corpus(data, plan, choices or usual_choices(folder))
     exam = load_exam(corpus.root)
     for fold in folds:
@@ -115,12 +138,15 @@ def train_plan(
     if exam:
         check_tags_fit(corpus.tags, exam)
     if earlier and plan.name == HEAD:
+        if notebooks:
+            raise EarmarkError("heads are solved for without any notebook; leave out --notebooks, or name a recipe")
         return _train_heads(corpus, exam, folder, plan, folds, earlier)
+    read = [corpus.root, *filter(None, [notebooks])]
     executor: Executor = (
-        DaskExecutor(scheduler, jobs, [corpus.root], [cache_home(), folder]) if scheduler else LocalExecutor(jobs)
+        DaskExecutor(scheduler, jobs, read, [cache_home(), folder]) if scheduler else LocalExecutor(jobs)
     )
     try:
-        return _train(corpus, exam, folder, plan, folds, executor, deadline, earlier)
+        return _train(corpus, exam, folder, plan, folds, executor, deadline, earlier, notebooks)
     finally:
         executor.stop()
 
@@ -156,6 +182,7 @@ def _train(
     executor: Executor,
     deadline: float | None,
     earlier: "Earlier | None",
+    notebooks: Path | None,
 ) -> Run:
     from earmark.pipeline.estimate import Estimate  # torch is loaded only once the input looks right
 
@@ -169,11 +196,10 @@ def _train(
         run = Run.start(folder.absolute(), asked, dataset, earlier.start(plan, dataset.corpus) if earlier else None)
         if earlier:
             earlier.keep(folder)
+        run = with_notebooks(run, notebooks)
         jobs, where = run.jobs(sorted(set(folds)) or run.folds), {"run": str(run.folder)}
         if finished := sum(job.finished for job in jobs):
             say(f"Skipping {counted(finished, 'finished job')}")
-        looks = {"01_eda": "exploring the data", "02_features": "features"}
-        looking = [Step(label, name, run.notebook(name), where) for name, label in looks.items()]
         training = []
         for job in jobs:
             if job.finished:
@@ -186,9 +212,15 @@ def _train(
                 output, phases = run.notebook(job.notebook_name), estimate.phases(job)
                 step = Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log, trains=True)
                 training.append(step)
-        stages = [[step for step in looking if not step.output.exists()], training]
-        finish_run(run, executor, stages, estimate.submission if exam else None, deadline)
+        finish_run(run, executor, [looking_steps(run), training], estimate.submission if exam else None, deadline)
     return Run(folder)
+
+
+def looking_steps(run: Run) -> list[Step]:
+    """The notebooks on the data and its features, unless the run has them already."""
+    looks, where = {"01_eda": "exploring the data", "02_features": "features"}, {"run": str(run.folder)}
+    steps = [Step(label, name, run.notebook(name), where) for name, label in looks.items()]
+    return [step for step in steps if not step.output.exists()]
 
 
 def finish_run(
@@ -206,7 +238,8 @@ def finish_run(
     if submission_seconds is not None:
         output, phases = run.notebook("05_submission"), {"tagging": submission_seconds}
         stages.append([Step("submission", "05_submission", output, where, phases)])
-    drive(stages, executor, deadline)
+    edited = run.record.notebooks
+    drive([[replace(step, folder=step.folder or edited) for step in stage] for stage in stages], executor, deadline)
     notes = run.record.start.notes if run.record.start else ()
     write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name, notes)
 

@@ -18,6 +18,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # names become folder nam
 PROBE = "probe"  # the network whose heads are solved for on a frozen YAMNet
 YAMNET = "yamnet"  # YAMNet itself, with its own tags
 HEAD = "head"  # the network that is fitted on the cached vectors of the model that a run starts from
+CUSTOM = "custom"  # a network or a loss that was written in a notebook, and that no setting can make again
 FusionMethod = Literal["mean", "geometric", "fitted", "fitted-geometric"]
 
 
@@ -147,6 +148,8 @@ class Recipe(Frozen):
     narrow: Share = 0
     noisy_share: Annotated[float, Field(ge=0, lt=1)] = 0
     relabel: bool = False
+    loss: Literal["default", "bce", "focal", "custom"] = "default"
+    pooling: Literal["default", "mean", "max"] = "default"
 
     @model_validator(mode="after")
     def _backbone_only_with_timm(self) -> Self:
@@ -154,6 +157,8 @@ class Recipe(Frozen):
             raise ValueError("network=timm needs a backbone, and any other network needs backbone to be empty")
         if self.network == PROBE and not (self.feature.transform == "yamnet" and self.hears_time):
             raise ValueError("network=probe needs feature=yamnet and activation=sigmoid")
+        if self.loss in ("bce", "focal") and self.activation != "sigmoid":
+            raise ValueError(f"loss={self.loss} needs activation=sigmoid")
         return self
 
     @property

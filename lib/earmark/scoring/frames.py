@@ -1,6 +1,6 @@
 """Scores per frame: (frames, 2, tags) arrays of presence and onset, in which frame i is centred on i / rate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,27 +9,32 @@ from earmark.recipes.settings import Plan
 from earmark.scoring.fusion import fuse
 
 SHARPNESS, LASTING_SHARE = 3, 0.15
+PLAIN_POOLINGS: dict[str, Callable[..., np.ndarray]] = {"mean": np.mean, "max": np.max}
 
 
-def pooled_over_time(presence: np.ndarray) -> np.ndarray:
+def pooled_over_time(presence: np.ndarray, pooling: str = "default") -> np.ndarray:
     """A clip's scores from its (frames, tags): a mean in which each frame weighs as a power of its own score.
 
     So a sound scores the same whether it fills a short clip or comes once in an hour. Among tags that peak alike, the
-    one that sounds for longest comes first.
+    one that sounds for longest comes first. Any other `pooling` is the plain mean or maximum.
     """
+    if pooling != "default":
+        return PLAIN_POOLINGS[pooling](presence.astype(float), axis=0)
     weights, totals = presence.astype(float) ** SHARPNESS + 1e-300, presence.sum(axis=0, dtype=float) + 1e-300
     lasting = 1 - LASTING_SHARE + LASTING_SHARE * totals / totals.max(axis=-1, keepdims=True)
     return lasting * (weights * presence).sum(axis=0) / weights.sum(axis=0)
 
 
-def held_out_scores(clip: Clip, tags: Sequence[str], presence: np.ndarray, rate: float) -> np.ndarray:
+def held_out_scores(
+    clip: Clip, tags: Sequence[str], presence: np.ndarray, rate: float, pooling: str = "default"
+) -> np.ndarray:
     """A validation clip's scores. If it has only decisions, a tag counts where it was reviewed, and else scores 0.
 
     A score of 0 for a tag that the clip lacks is neither a hit, a miss nor a false alarm, at any threshold.
     """
     if clip.reviewed is None:
-        return pooled_over_time(presence)
-    return pooled_over_time(presence * clip.known(tags, np.arange(len(presence)) / rate, 1 / rate))
+        return pooled_over_time(presence, pooling)
+    return pooled_over_time(presence * clip.known(tags, np.arange(len(presence)) / rate, 1 / rate), pooling)
 
 
 def at_frames(scores: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -11,11 +11,13 @@ from torch import Tensor
 
 from earmark.audio.decode import Sound, blocks
 from earmark.audio.source import Source
+from earmark.errors import EarmarkError
 from earmark.features.extract import Extractor
 from earmark.features.levels import levelled
 from earmark.features.windows import cut_windows
 from earmark.files import digest_of
 from earmark.networks.encoders import BeforeClassifier, YamnetLayers, before_classifier
+from earmark.networks.portable import is_portable
 from earmark.networks.yamnet import YAMNet
 from earmark.recipes.settings import PROBE, YAMNET, Plan
 from earmark.tagging.hardware import best_device, exact_inference, on_all_threads, reuse_freed_memory
@@ -88,6 +90,8 @@ class Encoder:
         if self.recipe.network == YAMNET:
             (yamnet := YAMNet()).load_state_dict(self.state)
             return YamnetLayers(yamnet).to(best_device())
+        if is_portable(self.state):
+            raise EarmarkError("this model's network was written in a notebook, and gives scores but no vectors")
         header = self.header
         cut = {name: {width: before_classifier(g) for width, g in by.items()} for name, by in header.graphs.items()}
         weights = {(self.recipe.name, header.folds[0]): self.state}

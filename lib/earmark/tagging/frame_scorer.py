@@ -40,7 +40,7 @@ class FrameScorer:
 
     def __call__(self, spectrograms: Sequence[np.ndarray]) -> np.ndarray:
         """(clips, tags)."""
-        return np.stack([pooled_over_time(scores[:, 0]) for scores in self.frames(spectrograms)])
+        return np.stack([pooled_over_time(scores[:, 0], self.recipe.pooling) for scores in self.frames(spectrograms)])
 
     def frames(self, spectrograms: Sequence[np.ndarray], windows: Windows | None = None) -> Iterator[np.ndarray]:
         """For each (frames, bins) spectrogram, (frames, 2, tags) scores of presence and onset."""

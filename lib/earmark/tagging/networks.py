@@ -7,6 +7,7 @@ from torch import nn
 from earmark.errors import EarmarkError
 from earmark.networks import build_network
 from earmark.networks.graph import Replay
+from earmark.networks.portable import Portable, is_portable
 from earmark.networks.probe import Heads, Probe
 from earmark.networks.yamnet import YAMNet
 from earmark.recipes.settings import PROBE, YAMNET, Recipe
@@ -24,6 +25,12 @@ def own_weights(state: State) -> State:
 def stored_networks(header: Header, weights: Weights, recipe: Recipe) -> list[nn.Module]:
     """One member's network for each fold, or one for all where they share an encoder."""
     states = [weights[recipe.name, fold] for fold in header.folds]
+    graphs: list[nn.Module] = [Portable(state) for state in states if is_portable(state)]
+    states = [state for state in states if not is_portable(state)]
+    return [*(_built_networks(header, states, recipe) if states else ()), *graphs]
+
+
+def _built_networks(header: Header, states: list[State], recipe: Recipe) -> list[nn.Module]:
     try:
         if recipe.backbone:
             return [Replay(header.graphs[recipe.name], state, best_device()) for state in states]

@@ -11,6 +11,7 @@ from earmark.errors import EarmarkError
 from earmark.features.windows import covering_starts, cut_windows, sparse_starts
 from earmark.networks.streamlined import streamlined
 from earmark.recipes.settings import Recipe, Windows
+from earmark.scoring.frames import PLAIN_POOLINGS
 from earmark.tagging.hardware import (
     exact_inference,
     on_all_threads,
@@ -41,8 +42,10 @@ def require_finite(scores: np.ndarray) -> None:
         raise EarmarkError("the model gives scores that are not numbers, so its weights are damaged")
 
 
-def pooled(sigmoid: bool, parts: np.ndarray) -> np.ndarray:
+def pooled(sigmoid: bool, parts: np.ndarray, pooling: str = "default") -> np.ndarray:
     """A clip's scores from its parts'. The papers take the mean; a sigmoid leans on the best, for sparse sounds."""
+    if pooling != "default":
+        return PLAIN_POOLINGS[pooling](parts, axis=0)
     return 0.2 * parts.mean(axis=0) + 0.8 * parts.max(axis=0) if sigmoid else parts.mean(axis=0)
 
 
@@ -81,4 +84,6 @@ class Scorer:
             outputs = torch.cat(on_all_threads(score, range(len(steps)), self.device)).cpu().double().numpy()
         require_finite(outputs)
         owners, sigmoid = np.concatenate([clips for _, (clips, _) in steps]), self.recipe.activation == "sigmoid"
-        return np.stack([pooled(sigmoid, outputs[owners == clip]) for clip in range(len(spectrograms))])
+        return np.stack(
+            [pooled(sigmoid, outputs[owners == clip], self.recipe.pooling) for clip in range(len(spectrograms))]
+        )

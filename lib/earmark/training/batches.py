@@ -46,9 +46,9 @@ class Batches:
 
     @property
     def batch_sizes(self) -> list[int]:
-        total, each = sum(self.window_counts), self.recipe.windows_per_clip
+        total, per_clip = sum(self.window_counts), self.recipe.windows_per_clip
         # A last batch of one clip joins the batch before it.
-        return np.diff([*range(0, max(1, total - each), self.recipe.batch_size * each), total]).tolist()
+        return np.diff([*range(0, max(1, total - per_clip), self.recipe.batch_size * per_clip), total]).tolist()
 
     def __len__(self) -> int:
         return len(self.batch_sizes)

@@ -1,90 +1,96 @@
-"""The callback that records losses and lwlrap, and reports progress."""
+"""The callback that records what each fit and epoch really did, and reports progress."""
 
+import inspect
 import math
-from collections.abc import Callable, Sequence
+import statistics
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from fastai.callback.core import Callback
+from fastai.callback.progress import ProgressCallback
 
 from earmark.errors import EarmarkError
 from earmark.messages import progress_bar
-from earmark.recipes.settings import Recipe
-from earmark.scoring.frames import pooled_over_time
-from earmark.scoring.metrics import cross_entropy, lwlrap
-from earmark.tagging.scorer import pooled, probabilities
-from earmark.training.schedule import Epoch
+from earmark.training.callbacks import has_callback
+
+Progress = Callable[[float], object]  # told the share of the work that is done
+Row = dict[str, Any]
+
+
+def described(thing: Any) -> str:
+    """A function's name, or an object's class with those of its arguments that are plain values."""
+    if hasattr(thing, "__name__"):
+        return thing.__name__
+    values = {name: getattr(thing, name, None) for name in inspect.signature(type(thing).__init__).parameters}
+    plain = [f"{name}={value!r}" for name, value in values.items() if isinstance(value, str | int | float)]
+    return f"{type(thing).__name__}({', '.join(plain)})"
 
 
 class History(Callback):
-    """One row per epoch. Validation pools each clip's fixed windows, and chooses nothing."""
+    """Keep a row for each epoch of every fit, with the learning rate that its steps really had."""
 
-    order = -6  # its check comes before the other callbacks read the schedule
+    order = 55  # after the `Recorder`, and before the callbacks that may end a fit
 
-    def __init__(self, epochs: Sequence[Epoch], recipe: Recipe, on_progress: Callable[[float], object]) -> None:
-        self.epochs, self.recipe, self.on_progress = epochs, recipe, on_progress
-        self.rows: list[dict[str, float]] = []
-        self.begun = False
+    def __init__(self, on_progress: Progress) -> None:
+        self.on_progress = on_progress
+        self.rows: list[Row] = []
+        self.fits: list[Row] = []
         self.note: Callable[[str], object] = lambda line: None
 
     def before_fit(self) -> None:
-        self.begun_before = self.begun
-
-    def before_train(self) -> None:
-        # A second fit, say after an interrupt, would be saved as if it were the recipe's.
-        if self.n_epoch != len(self.epochs) or self.begun_before:
-            raise EarmarkError(f"a learner fits once, for its recipe's {len(self.epochs)} epochs; make a new one")
-        if not self.begun:
-            self.bar = progress_bar(self.n_epoch - self.epoch, "training", "epoch")
-        self.begun = True
-
-    def after_train(self) -> None:
-        self.bar.update()
-        if self.epoch == self.n_epoch - 1:
-            self.bar.close()
+        if not self.fitting:
+            return
+        self.fits.append(
+            {
+                "first_epoch": len(self.rows) + 1,
+                "epochs_asked": self.n_epoch,
+                "schedule": "recipe" if self.uses_schedule else "custom",
+                "loss": described(self.loss_func),
+                "optimiser": type(getattr(self.opt, "opt", self.opt)).__name__,
+                "callbacks": [described(callback) for callback in self.cbs.sorted("order")],
+            }
+        )
+        shown = not has_callback(self.learn, ProgressCallback)
+        self.epoch_bar = progress_bar(self.n_epoch, "training", "epoch") if shown else None
 
     def before_epoch(self) -> None:
-        # Kept as tensors until the epoch ends, so that a GPU never waits for a step's loss.
-        self.step_losses: list[torch.Tensor] = []
-        self.valid_losses: list[torch.Tensor] = []
-        self.probabilities: list[torch.Tensor] = []
+        self.step_losses: list[torch.Tensor] = []  # tensors, so that a GPU never waits for a step's loss
+        self.learn.epoch_is_noisy = self.learn.epoch_is_averaged = False
 
     def after_batch(self) -> None:
-        if self.training:
+        if self.fitting and self.training:
             self.step_losses.append(self.loss.detach())
             self.on_progress((self.epoch + (self.iter + 1) / self.n_iter) / self.n_epoch)
-        else:
-            self.valid_losses.append(self.loss.detach() * len(self.pred))
-            self.probabilities.append(self._window_scores())
-
-    def _window_scores(self) -> torch.Tensor:
-        if self.pred.ndim == 2:
-            return probabilities(self.recipe, self.pred)
-        return torch.from_numpy(pooled_over_time(self.pred[:, 0].sigmoid().permute(2, 0, 1).cpu().numpy()))
-
-    def _validation(self) -> tuple[float, float]:
-        """The loss and lwlrap. The papers' loss is that of whole clips; the others' is the one that trains."""
-        truth, sigmoid = self.dls.valid.truth, self.recipe.activation == "sigmoid"
-        windows = torch.cat(self.probabilities).cpu().split(self.dls.valid.window_counts)
-        scores = np.stack([pooled(sigmoid, own.numpy()) for own in windows])
-        self._require_finite(scores.sum())
-        loss = sum(self.valid_losses) / sum(map(len, windows)) if sigmoid else cross_entropy(truth, scores)
-        return float(loss), lwlrap(truth, scores) if truth.any() else math.nan
-
-    def _require_finite(self, value: float) -> None:
-        if not math.isfinite(value):
-            raise EarmarkError(f"the loss became NaN in epoch {self.epoch + 1}; try a lower learning_rate")
 
     def after_epoch(self) -> None:
+        if self.fitting and self.epoch_bar is not None:
+            self.epoch_bar.update()
         if not self.step_losses:  # a skipped epoch, or a prediction
             return
-        self._require_finite(loss := torch.stack(self.step_losses).mean().item())
-        valid_loss, ranked = self._validation() if self.probabilities else (math.nan, math.nan)
-        measured = {"train_loss": loss, "valid_loss": valid_loss, "lwlrap": ranked}
-        self.rows.append(self.epochs[self.epoch]._asdict() | measured)
-        validation = f", validation loss {valid_loss:.4f} and lwlrap {ranked:.4f}" if self.probabilities else ""
+        loss, validated = torch.stack(self.step_losses).mean().item(), not self.recorder.cancel_valid
+        metrics = dict(zip(self.recorder.metric_names[1:], self.recorder.values[-1], strict=False))
+        if not math.isfinite(loss) or (validated and not math.isfinite(metrics["valid_loss"])):
+            raise EarmarkError(f"the loss became NaN in epoch {self.epoch + 1}; try a lower learning_rate")
+        rate = statistics.mean(map(float, self.recorder.lrs[-len(self.step_losses) :]))
+        row = {"number": len(self.rows) + 1, "rate": rate, "noisy": self.epoch_is_noisy}
+        row |= {"averaged": self.epoch_is_averaged, "train_loss": loss, "valid_loss": math.nan, "lwlrap": math.nan}
+        self.rows.append(row := row | metrics | {"train_loss": loss})
+        rates = [*map(float, self.recorder.lrs), *self.fits[-1].get("rates", ())]
+        self.fits[-1] |= {"epochs": self.epoch + 1, "rates": [min(rates), max(rates)]}
+        validation = f", validation loss {row['valid_loss']:.4f} and lwlrap {row['lwlrap']:.4f}" if validated else ""
         self.note(f"epoch {self.epoch + 1} of {self.n_epoch}: loss {loss:.4f}{validation}")
 
+    def after_fit(self) -> None:
+        if self.fitting and self.epoch_bar is not None:
+            self.epoch_bar.close()
+
+    def repeat(self, row: Row) -> None:
+        """Take an epoch from a checkpoint, and show it to the callbacks that watch the `Recorder`."""
+        self.rows.append(row)
+        self.recorder.log += [row.get(name, math.nan) for name in self.recorder.metric_names[1:] if name != "time"]
+
     def table(self) -> pd.DataFrame:
+        """`epoch`, `rate` (its steps' mean), `noisy`, `averaged`, `train_loss`, `valid_loss` and each metric."""
         return pd.DataFrame(self.rows).rename(columns={"number": "epoch"})

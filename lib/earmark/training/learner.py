@@ -1,28 +1,27 @@
-"""A fastai `Learner` for one recipe and fold."""
+"""Putting together the `Learner` of one recipe and fold."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from fastai.callback.core import Callback, TrainEvalCallback
+from fastai.callback.progress import ProgressCallback
 from fastai.data.core import DataLoaders
-from fastai.learner import Learner
-from fastai.optimizer import OptimWrapper
-from scipy import sparse
+from fastcore.basics import noop
+from torch import nn
 
 from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset
 from earmark.networks import build_network
+from earmark.networks.custom import adopted, scores_frames
 from earmark.recipes.settings import PROBE, Recipe
-from earmark.scoring.detection import compressed
-from earmark.scoring.frames import held_out_scores
-from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
 from earmark.tagging.model_file import load_model
 from earmark.training.adapt import adapted
+from earmark.training.audio_learner import AudioLearner
 from earmark.training.augment import Augment
 from earmark.training.batches import Batches
 from earmark.training.callbacks import (
@@ -34,21 +33,24 @@ from earmark.training.callbacks import (
     Shuffle,
     ValidateEvery,
     WeightAveraging,
+    WindowTargets,
 )
 from earmark.training.checkpoint import Checkpoint
-from earmark.training.history import History
-from earmark.training.losses import loss_of
+from earmark.training.history import History, Progress
+from earmark.training.loaders import Loader, TrainingLoader
+from earmark.training.losses import RecipeLoss
 from earmark.training.noisy import NoisyFirst
 from earmark.training.optimisers import make_optimiser
 from earmark.training.probe import SolveHeads
-from earmark.training.scenes import Scenes
-from earmark.training.schedule import plan_epochs
+from earmark.training.recorder import Recorder, clip_lwlrap
+from earmark.training.scenes import Scenes, WindowScenes
 from earmark.training.split import copies_wanted, split_fold
 from earmark.training.transfer import continue_from
+from earmark.training.validation import Validation, validate_network
 
 VALIDATION_SPACING = 5  # training windows for each that validates between epochs
 
-Progress = Callable[[float], object]  # told the share of the work that is done
+Model = nn.Module | Callable[[int, int], nn.Module]  # a network, or a function of the numbers of tags and bins
 
 
 def make_learner(
@@ -58,94 +60,97 @@ def make_learner(
     on_progress: Progress = lambda done: None,
     checkpoint: Path | None = None,
     start: Path | None = None,
-) -> Learner:
-    """Ready for `learn.fit(recipe.epochs)`, which goes on from the `checkpoint` if there is one.
+    *,
+    model: Model | None = None,
+    show_epochs: bool = False,
+) -> AudioLearner:
+    """Ready for `learn.fit()`, which resumes from the `checkpoint` if there is one.
 
-    `start` is a model file, whose weights the network begins with.
-
-    Caches the fold's stretched and shifted copies if the recipe has any.
+    `start` is a model file whose weights the network begins with, `model` takes the place of the recipe's network, and
+    `show_epochs` adds fastai's table of epochs. Caches the fold's stretched and shifted copies if the recipe has any.
     """
-    recipe = adapted(recipe, dataset)
+    asked, recipe = recipe, adapted(recipe, dataset)
     split, tags, device = split_fold(dataset.corpus, recipe, fold), dataset.corpus.tags, best_device()
     if recipe.feature not in dataset.features:  # its resolution was fitted to the data
         dataset.cache.fill({clip.source: [Variant(recipe.feature)] for clip in dataset.corpus.clips})
     dataset.cache.fill(copies_wanted(split, recipe))
-    kind = Scenes if recipe.hears_time else Batches
-    curated, noisy, validation = (kind(examples, recipe, tags, dataset.cache) for examples in split)
-    loaders = DataLoaders(curated, validation)
-    loaders._device = device  # the batches place themselves; the setter wants fastai's own loaders
 
     reuse_freed_memory()
     torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))
-    network = build_network(recipe, len(tags)).to(device)
-    if start:
-        continue_from(network, recipe, tags, fold, *load_model(start))
+    kind = Scenes if recipe.hears_time else Batches
+    if model is None:
+        network = build_network(recipe, len(tags)).to(device)
+        if start:
+            continue_from(network, recipe, tags, fold, *load_model(start))
+    else:
+        network = adopted(model if isinstance(model, nn.Module) else model(len(tags), recipe.feature.bins)).to(device)
+        per_frame = scores_frames(network, recipe, len(tags), device)
+        if recipe.hears_time and not per_frame and not any(clip.reviewed for clip in dataset.corpus.clips):
+            kind = WindowScenes
 
-    epochs = plan_epochs(recipe, has_noisy_set=bool(split.noisy))
-    shuffle = Shuffle(recipe.seed, fold, recipe.clips_per_epoch or len(split.curated))
-    sigmoid = recipe.activation == "sigmoid"
-    callbacks: list[Callback] = [TrainEvalCallback(), shuffle, RateSchedule(epochs, recipe)]
-    if split.noisy:
-        callbacks.append(
-            NoisyFirst(epochs, noisy, recipe.relabel) if recipe.noisy_share else NoisyEpochs(epochs, noisy)
-        )
+    curated, noisy, validation = (kind(examples, recipe, tags, dataset.cache) for examples in split)
+    training = TrainingLoader(curated, recipe.clips_per_epoch or len(split.curated))
+    folder = checkpoint.parent if checkpoint else Path()  # for what fastai writes, such as `CSVLogger`'s table
+    loaders = DataLoaders(training, Loader(validation), path=folder, device=device)
+
+    callbacks = [TrainEvalCallback(), Shuffle(recipe.seed, fold), *_methods(recipe, noisy)]
+    spacing = round(VALIDATION_SPACING * len(validation) * recipe.batch_size / training.clips)
+    if spacing > 1 and recipe.activation == "sigmoid":
+        callbacks.append(ValidateEvery(spacing))
+    dtype = training_dtype(device, network) if model is None else torch.float32  # not every layer takes halves
+    if dtype != torch.float32:
+        callbacks.append(HalfPrecision(training_autocast(device, network)))
+    if dtype == torch.float16:
+        callbacks.append(LossScaling())
+    callbacks += [Recorder(recipe), History(on_progress)]
+    if show_epochs:
+        callbacks.append(ProgressCallback())
+    if checkpoint:
+        callbacks.append(Checkpoint(checkpoint))
+
+    learn = AudioLearner(
+        loaders,
+        network,
+        dataset=dataset,
+        recipe=recipe,
+        asked=asked,
+        fold=fold,
+        loss_func=RecipeLoss(recipe),
+        opt_func=partial(make_optimiser, kind=recipe.optimiser, weight_decay=recipe.weight_decay),
+        lr=recipe.learning_rate,
+        metrics=[clip_lwlrap(recipe)],
+        cbs=callbacks,
+    )
+    if not show_epochs:
+        learn.logger = noop
+    return learn
+
+
+def _methods(recipe: Recipe, noisy: Batches) -> list[Callback]:
+    """The callbacks that the recipe's settings ask for."""
+    callbacks: list[Callback] = [RateSchedule(recipe, has_noisy_set=bool(noisy.examples))]
+    if noisy.examples and recipe.noisy_share:
+        callbacks.append(NoisyFirst(noisy, recipe.noisy_share, recipe.relabel))
+    elif noisy.examples:
+        callbacks.append(NoisyEpochs(noisy, recipe.noisy_every, recipe.noisy_rate))
     if recipe.shift or recipe.colour or recipe.hiss or recipe.mask:
         callbacks.append(Augment(recipe))
-    if (every := round(VALIDATION_SPACING * len(validation) * recipe.batch_size / shuffle.clips)) > 1 and sigmoid:
-        callbacks.append(ValidateEvery(every))
     if recipe.mixup:
         callbacks.append(Mixup(recipe.mixup, recipe.windows_per_clip))
     if recipe.network == PROBE:
         callbacks.append(SolveHeads())
+    elif recipe.hears_time:
+        callbacks.append(WindowTargets())
     if recipe.swa:
-        callbacks.append(WeightAveraging(epochs))
-    if (dtype := training_dtype(device, network)) != torch.float32:
-        callbacks.append(HalfPrecision(training_autocast(device, network)))
-    if dtype == torch.float16:
-        callbacks.append(LossScaling())
-    if checkpoint:
-        callbacks.append(Checkpoint(checkpoint))
-
-    return Learner(
-        loaders,
-        network,
-        loss_func=loss_of(recipe),
-        opt_func=lambda weights, lr: OptimWrapper(opt=make_optimiser(recipe, weights, lr)),  # fastai's Adam differs
-        lr=recipe.learning_rate,
-        cbs=[*callbacks, History(epochs, recipe, on_progress)],
-        default_cbs=False,
-    )
+        callbacks.append(WeightAveraging(recipe.swa_share))
+    return callbacks
 
 
-class Validation(NamedTuple):
-    scores: pd.DataFrame  # clips by tags
-    frames: list[sparse.csr_array]  # each annotated clip's `compressed` scores, in the same order
-
-
-def validate(learn: Learner, on_progress: Progress = lambda done: None) -> Validation:
+def validate(learn: AudioLearner, on_progress: Progress = lambda done: None) -> Validation:
     """The validation clips' scores, exactly as tagging and scanning would give them."""
-    return validate_network(learn.model, learn.dls.valid, on_progress)
+    return validate_network(learn.model, learn.dls.valid.batches, on_progress)
 
 
-def validate_network(
-    network: torch.nn.Module, batches: Batches, on_progress: Progress = lambda done: None
-) -> Validation:
-    """The same for any network and clips."""
-    scorer, scores, frames = scorer_for(batches.recipe, [network], best_device()), list[np.ndarray](), []
-    for spectrograms in batches.spectrograms():
-        if isinstance(scorer, FrameScorer):
-            for scored in scorer.frames(spectrograms):
-                clip = batches.examples[len(scores)].clip
-                if clip.is_annotated:
-                    frames.append(compressed(scored))
-                scores.append(held_out_scores(clip, batches.tags, scored[:, 0], batches.recipe.feature.frame_rate))
-        else:
-            scores += list(scorer(spectrograms))
-        on_progress(len(scores) / len(batches.examples))
-    names = [example.clip.name for example in batches.examples]
-    return Validation(pd.DataFrame(np.array(scores, np.float32), index=names, columns=list(batches.tags)), frames)
-
-
-def score_validation(learn: Learner) -> pd.DataFrame:
+def score_validation(learn: AudioLearner) -> pd.DataFrame:
     """The validation clips' scores, clips by tags."""
     return validate(learn).scores

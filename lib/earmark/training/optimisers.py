@@ -1,12 +1,12 @@
 """The optimisers."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from fastai.optimizer import OptimWrapper
 from torch import Tensor
 
-from earmark.recipes.settings import Recipe
 from earmark.tagging.hardware import training_dtype
 
 
@@ -29,27 +29,35 @@ class Muon(torch.optim.AdamW):
 
     ADAM_RATE = 0.3  # as a share of the filters' rate
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        torch.optim.Optimizer.__setstate__(self, state)  # Adam's own expects a step count for every weight
+
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        rate = group["lr"]
-        for weight in group["params"]:
-            if weight.ndim == 4 and weight.shape[1] > 4 and weight.grad is not None:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.1)
-                # Flattened in the order of memory, which is channels-last.
-                wanted = weight.grad.lerp_(momentum, 0.9).permute(0, 2, 3, 1)
-                move = orthogonalised(wanted.flatten(1))
-                size = 0.2 * max(move.shape) ** 0.5  # as large as Adam's steps
-                weight.mul_(1 - rate * group["weight_decay"])
-                weight.sub_(move.reshape(wanted.shape).permute(0, 3, 1, 2), alpha=rate * size)
-                weight.grad = None
-        group["lr"] = rate * self.ADAM_RATE
+        rates = [group["lr"] for group in self.param_groups]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.ndim == 4 and weight.shape[1] > 4 and weight.grad is not None:
+                    self._move_filters(weight, weight.grad, group["lr"], group["weight_decay"])
+                    weight.grad = None
+            group["lr"] *= self.ADAM_RATE
         super().step()
-        group["lr"] = rate
+        for group, rate in zip(self.param_groups, rates, strict=True):
+            group["lr"] = rate
+
+    def _move_filters(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
+        momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(gradient, 0.1)
+        # Flattened in the order of memory, which is channels-last.
+        wanted = gradient.lerp_(momentum, 0.9).permute(0, 2, 3, 1)
+        move = orthogonalised(wanted.flatten(1))
+        size = 0.2 * max(move.shape) ** 0.5  # as large as Adam's steps
+        weight.mul_(1 - rate * decay)
+        weight.sub_(move.reshape(wanted.shape).permute(0, 3, 1, 2), alpha=rate * size)
 
 
-def make_optimiser(recipe: Recipe, parameters: Iterable[Any], lr: float) -> torch.optim.Optimizer:
-    """With no weight decay, AdamW is the papers' Adam."""
-    if recipe.optimiser == "muon":  # fused Adam would do its own loss scaling, and leave Muon's gradients scaled
-        return Muon(parameters, lr, weight_decay=recipe.weight_decay, foreach=True)
-    return torch.optim.AdamW(parameters, lr, weight_decay=recipe.weight_decay, fused=True)
+def make_optimiser(weights: Sequence[Any], lr: float, kind: str, weight_decay: float) -> OptimWrapper:
+    """`weights` is a list of them, or of groups. With no decay, AdamW is the papers' Adam; fastai's own is not."""
+    groups = [{"params": list(group)} for group in ([weights] if isinstance(weights[0], Tensor) else weights)]
+    if kind == "muon":  # fused Adam would do its own loss scaling, and leave Muon's gradients scaled
+        return OptimWrapper(opt=Muon(groups, lr, weight_decay=weight_decay, foreach=True))
+    return OptimWrapper(opt=torch.optim.AdamW(groups, lr, weight_decay=weight_decay, fused=True))

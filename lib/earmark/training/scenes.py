@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from earmark.data.corpus import Clip
 from earmark.features.cache import Cache
@@ -17,7 +18,7 @@ from earmark.features.windows import loud_start_odds
 from earmark.recipes.settings import Recipe
 from earmark.training.backgrounds import Backgrounds, gain
 from earmark.training.batches import Batches
-from earmark.training.losses import MAYBE, ONSET, PRESENT, UNKNOWN
+from earmark.training.losses import MAYBE, ONSET, PRESENT, UNKNOWN, window_targets
 from earmark.training.split import Example
 
 ONSET_FRAMES = 2  # to each side of an onset, over which its target falls to 0
@@ -169,6 +170,13 @@ class Scenes(Batches):
             rng, count = self.rng, self.recipe.windows_per_clip
             for power, targets in (self._scene(row, rng) for _ in range(count)) if rng else self._whole(row):
                 yield levelled(10 * np.log10(power[None] + np.float32(1e-30)))[0], targets.clip(max=1)
+
+
+class WindowScenes(Scenes):
+    """`Scenes` with targets of (batch, tags), for a network that scores whole windows."""
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((windows, window_targets(targets)) for windows, targets in super().__iter__())
 
 
 def _cut_above(power: np.ndarray, top: int) -> None:

@@ -29,12 +29,23 @@ def scheduled_rate(recipe: Recipe, number: int) -> float:
     return recipe.learning_rate * (1 - fallen + fallen * schedule.final)
 
 
+def averaged_epochs(epochs: int, share: float) -> int:
+    """How many of a fit's last epochs SWA averages."""
+    return max(2, round(share * epochs))
+
+
+def is_noisy_epoch(number: int, epochs: int, every: int) -> bool:
+    """The last epoch is always curated, or batch norm would end on the wrong domain."""
+    return every > 0 and number % every == 0 and number < epochs
+
+
 def plan_epochs(recipe: Recipe, has_noisy_set: bool) -> list[Epoch]:
-    span = max(2, round(recipe.swa_share * recipe.epochs)) if recipe.swa else 0
+    """The epochs of the recipe's own fit."""
+    span = averaged_epochs(recipe.epochs, recipe.swa_share) if recipe.swa else 0
+    every = recipe.noisy_every if has_noisy_set and not recipe.noisy_share else 0
     epochs = []
     for number in range(1, recipe.epochs + 1):
-        # The last epoch is always curated, or batch norm would end on the wrong domain.
-        noisy = has_noisy_set and recipe.noisy_every > 0 and number % recipe.noisy_every == 0 and number < recipe.epochs
+        noisy = is_noisy_epoch(number, recipe.epochs, every)
         rate = scheduled_rate(recipe, number) * (recipe.noisy_rate if noisy else 1)
         noisy |= has_noisy_set and number <= recipe.noisy_share * recipe.epochs
         epochs.append(Epoch(number, rate, noisy, averaged=number > recipe.epochs - span))

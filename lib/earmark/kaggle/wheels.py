@@ -1,0 +1,45 @@
+"""The libraries that run an ONNX graph, for a kernel whose image may lack them and which has no internet."""
+
+import subprocess
+import sys
+import tempfile
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+
+from earmark.errors import EarmarkError
+from earmark.files import cache_home, digest_of
+from earmark.messages import say
+
+WHEELS = "wheels"  # their folder in the package's zip
+LIBRARIES = ("onnxruntime", "onnx", "protobuf", "ml_dtypes")
+KAGGLE_PYTHON, KAGGLE_PLATFORMS = "3.12", ("manylinux_2_28_x86_64", "manylinux2014_x86_64")
+
+
+def onnx_wheels() -> list[Path]:
+    """Kaggle's builds of the versions that are installed here. pip fetches them once."""
+    wanted = [f"{name}=={version(name)}" for name in LIBRARIES]
+    folder = cache_home() / WHEELS / digest_of(" ".join([KAGGLE_PYTHON, *wanted]).encode())
+    if not folder.exists():
+        say("Fetching onnxruntime for the kernel, which needs it to run your network")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        platforms = [f"--platform={platform}" for platform in KAGGLE_PLATFORMS]
+        options = ["--no-deps", "--only-binary=:all:", f"--python-version={KAGGLE_PYTHON}", *platforms]
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            fetched = Path(scratch) / WHEELS
+            command = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", str(fetched), *options, *wanted]
+            if (pip := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+                reason = pip.stderr.strip().rpartition("\n")[2]
+                raise EarmarkError(f"pip cannot fetch the onnxruntime that the kernel needs: {reason}")
+            fetched.rename(folder)
+    return sorted(folder.glob("*.whl"))
+
+
+def add_wheels(package_folder: Path) -> None:
+    """Make the wheels that came with the package importable, after whatever the image has."""
+    libraries = package_folder / WHEELS / "unpacked"
+    for wheel in package_folder.glob(f"{WHEELS}/*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(libraries)
+    if libraries.exists():
+        sys.path.append(str(libraries))
