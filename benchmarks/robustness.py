@@ -22,13 +22,11 @@ from earmark.scoring.events import Comparison
 from earmark.tagging.tagger import Tagger
 
 RATE = 44100
-BACKGROUNDS = (
-    *("chirping_birds", "crickets", "frog", "insects", "wind"),
-    *("airplane", "train", "engine", "washing_machine", "vacuum_cleaner"),
-)
-TUNING_TAGS = (
-    *("cat", "cow", "coughing", "door_wood_knock", "laughing"),
-    *("church_bells", "pouring_water", "keyboard_typing", "toilet_flush", "hand_saw"),
+ANIMALS = ("chirping_birds", "crickets", "frog", "insects")
+BACKGROUNDS = (*ANIMALS, "wind", "airplane", "train", "engine", "washing_machine", "vacuum_cleaner")
+TUNING_TAGS = (  # like ESC-10: four bursts, and sounds that go on, some of them like the backgrounds
+    *("cat", "cow", "coughing", "door_wood_knock"),
+    *("clapping", "engine", "vacuum_cleaner", "wind", "keyboard_typing", "pouring_water"),
 )
 SENTENCES = "The ferry leaves at nine, but the last bus to the harbour has already gone. Shall we walk, or wait here? "
 
@@ -54,8 +52,8 @@ def task_of(data: Path, choose: bool) -> Task:
         rows[rows.fold != fold],
         rows[rows.fold == fold],
         TUNING_TAGS[:4] if choose else ("dog", "rooster", "crying_baby", "sneezing"),
-        "toilet_flush" if choose else "rain",
-        others[others.labels.isin(BACKGROUNDS) & (others.fold == fold)],
+        "clapping" if choose else "rain",
+        others[others.labels.isin({*BACKGROUNDS} - {*rows.labels}) & (others.fold == fold)],
         [data / "digits/audio" / name for name in digits.fname[digits.fold == (2 if choose else 1)]],
         sorted((data / "wild-birds" / ("train" if choose else "test")).glob("*.flac"))[:70],
     )
@@ -76,11 +74,16 @@ def in_16_bits(samples: np.ndarray) -> np.ndarray:
 
 def soundscape(
     clips: pd.DataFrame, audio: Path, backgrounds: Sequence[Path], rng: np.random.Generator
-) -> tuple[np.ndarray, list[Event]]:
-    """Each clip in 15 s of one background, 0 to 20 dB over it. The truth is where it is within 20 dB of its loudest."""
+) -> tuple[np.ndarray, list[Event], list[str]]:
+    """Each clip in 15 s of one background, 0 to 20 dB over it.
+
+    Also gives the truth, which is where a clip is within 20 dB of its loudest, and the backgrounds' names.
+    """
+    chosen = []
     parts, truth = [], []
     for place, clip in enumerate(clips.itertuples()):
-        background = np.resize(np.trim_zeros(read(backgrounds[rng.integers(len(backgrounds))])), 15 * RATE)
+        chosen.append(backgrounds[rng.integers(len(backgrounds))])
+        background = np.resize(np.trim_zeros(read(chosen[-1])), 15 * RATE)
         sound, start = read(audio / clip.fname), int(rng.uniform(1, 9) * RATE)
         loudness = levels(sound, 0.05)
         audible = loudness > loudness.max() / 10
@@ -90,7 +93,7 @@ def soundscape(
         parts.append(background / 300)
         spans = np.flatnonzero(np.diff(audible, prepend=False, append=False)).reshape(-1, 2) * 0.05
         truth += [Event(*(15 * place + start / RATE + span), clip.labels) for span in spans]
-    return np.concatenate(parts), truth
+    return np.concatenate(parts), truth, [path.name for path in chosen]
 
 
 def changed_clips(tagger: Tagger, task: Task) -> Iterator[tuple[str, str]]:
@@ -139,14 +142,32 @@ def nothing_there(tagger: Tagger, task: Task) -> Iterator[tuple[str, str]]:
 
 
 def over_backgrounds(tagger: Tagger, task: Task, data: Path, rounds: int) -> Iterator[tuple[str, str]]:
-    rng, found, truth = np.random.default_rng(0), {}, {}
+    rng, found, truth, under = np.random.default_rng(0), {}, {}, {}
     backgrounds = [data / "esc50-16k/audio" / name for name in task.backgrounds.fname]
     for name in map(str, range(rounds)):
-        samples, truth[name] = soundscape(task.held_out.sample(frac=1, random_state=rng), task.audio, backgrounds, rng)
+        clips = task.held_out.sample(frac=1, random_state=rng)
+        samples, truth[name], under[name] = soundscape(clips, task.audio, backgrounds, rng)
         found[name] = [Event(*row) for row in tagger.scan(samples, rate=RATE)[["start", "end", "tag"]].to_numpy()]
-    *_, true, guessed, right = sum(Comparison(found, truth).counts.values())
-    figures = f"{2 * right / (true + guessed):.3f} (precision {right / guessed:.3f}, recall {right / true:.3f})"
-    yield f"Segment F1 in {20 * rounds} minutes over real backgrounds", figures
+    of_animals = set(task.backgrounds.fname[task.backgrounds.labels.isin(ANIMALS)])
+    titles = {
+        f"Segment F1 in {20 * rounds} minutes over real backgrounds": (True, False),
+        "The part over birds, frogs and insects": (True,),
+        "The part over wind and machines": (False,),
+    }
+    for title, kinds in titles.items():
+        parts = {
+            name: [15 * n for n, file in enumerate(files) if (file in of_animals) in kinds]
+            for name, files in under.items()
+        }
+        sides = ({name: within(events, parts[name]) for name, events in side.items()} for side in (found, truth))
+        *_, true, guessed, right = sum(Comparison(*sides).counts.values())
+        yield title, f"{2 * right / (true + guessed):.3f} (precision {right / guessed:.3f}, recall {right / true:.3f})"
+
+
+def within(events: Sequence[Event], starts: Sequence[int]) -> list[Event]:
+    """The parts of the events in the 15 s from each start."""
+    parts = (Event(max(e.start, start), min(e.end, start + 15), e.tag) for start in starts for e in events)
+    return [part for part in parts if part.end > part.start]
 
 
 def main() -> None:

@@ -17,10 +17,10 @@ STEP_FRAMES = 32
 LEVEL = 70  # the norm of a window's loudest frame, as YAMNet hears it
 CENTRES, KERNEL_SHARPNESS = 1000, 2.0
 # Ridge scores become probabilities by a sigmoid of this slope about this midpoint.
-STEP_SLOPE, STEP_MIDPOINT = 14, 0.34
+STEP_SLOPE, STEP_MIDPOINT = 14, 0.33
 WINDOW_SLOPE, WINDOW_MIDPOINT = 10, 0.2
-SUPPORT = 0.6  # what is left of a step's score where YAMNet hears nothing usual for the tag; else up to twice that
-MASKED = 0.7  # of another tag's support, since its sound may be all that YAMNet hears
+LEAST_SUPPORT, EXPLAINED_SUPPORT = 0.7, 0.5
+STEADY_QUANTILE, STEADY_DOUBT = 0.2, 0.6
 SILENCE_TAG = 494
 
 
@@ -79,17 +79,23 @@ class Heads(nn.Module):
         assert encoded.audioset is not None
         ranked = self.window_head(self.window_inputs(encoded.window))[:, :, None]
         timed = self.step_head(self.step_inputs(encoded.steps)).mT
-        timed = timed * F.interpolate(self._support(encoded.audioset), timed.shape[2], mode="linear")
-        return (WINDOW_SLOPE * (ranked - WINDOW_MIDPOINT)).sigmoid() * (STEP_SLOPE * (timed - STEP_MIDPOINT)).sigmoid()
+        usual, foreign = (F.interpolate(x, timed.shape[2], mode="linear") for x in self._opinion(encoded.audioset))
+        # Any tag's usual sound will do, since YAMNet may hear only the louder of two.
+        explained = usual.amax(dim=1, keepdim=True)
+        supported = timed * (1 - foreign * (1 - explained)) * (LEAST_SUPPORT + EXPLAINED_SUPPORT * explained)
+        # Backgrounds are steady, so a steady score must be borne out by the tag's own usual sound.
+        lowest = timed.clamp(min=0).quantile(STEADY_QUANTILE, dim=2, keepdim=True)
+        steadiness = lowest / timed.amax(dim=2, keepdim=True).clamp(min=0.1)
+        margin = supported - STEP_MIDPOINT - STEADY_DOUBT * steadiness * (1 - usual)
+        return (WINDOW_SLOPE * (ranked - WINDOW_MIDPOINT)).sigmoid() * (STEP_SLOPE * margin).sigmoid()
 
-    def _support(self, audioset: Tensor) -> Tensor:
-        """(batch, tags, patches): higher where YAMNet hears what is usual for a tag, lower for other sounds."""
+    def _opinion(self, audioset: Tensor) -> tuple[Tensor, Tensor]:
+        """By patch, from 0 to 1: how much YAMNet hears of what is usual for each tag, and of what is usual for none."""
         audioset, familiar = audioset * self.sounds[:, None], self.familiar * self.sounds
         known = familiar.amax(dim=0)[:, None]
         foreign = ((audioset - known) / (1 - known).clamp(min=0.5)).amax(dim=1, keepdim=True).clamp(0, 1)
-        usual = torch.minimum(audioset[:, None], familiar[:, :, None]).amax(dim=2)
-        usual = usual / familiar.amax(dim=1, keepdim=True).clamp(min=1e-6)
-        return (1 - foreign) * SUPPORT * (1 + torch.maximum(usual, MASKED * usual.amax(dim=1, keepdim=True)))
+        shared = torch.minimum(audioset[:, None], familiar[:, :, None]).sum(dim=2)
+        return shared / familiar.sum(dim=1, keepdim=True).clamp(min=1e-6), foreign
 
 
 class Probe(nn.Module):
