@@ -31,7 +31,7 @@ from earmark.tagging.vector_cache import VectorCache
 
 TAGS, ROUNDS, PER_ROUND = 10, 5, 20
 STRETCH_SECONDS = 1  # what the reviewer hears for a decision, in the loop and at random alike
-SCAN_THRESHOLD = 0.08  # low, so that every round has events left to offer
+SCAN_THRESHOLD = 0.03  # low, so that every round has events left to offer
 RATE, CALL_SECONDS, CALLS, FIRST_HITS = 16000, 1.5, 8, 5
 CLEAR_CALLS = ("dog", "rooster", "crying_baby", "sneezing")
 BACKGROUNDS = ("rain", "sea_waves", "crackling_fire", "helicopter")
@@ -197,7 +197,7 @@ def first_hits(esc: Path, clips: pd.DataFrame, work: Path, tags: Sequence[str], 
 
 
 def second_search(birds: Path, work: Path) -> None:
-    """Ten files of an hour. They are copies, so that the first search encodes only one; the second reads all ten."""
+    """Ten links to one hour: the first search encodes it once, and the second reads its vectors ten times."""
     recordings = sorted((birds / "train").glob("*.flac"))
     if not (folder := work / "ten-hours").exists():
         folder.mkdir(parents=True)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 SPREAD_FLOOR = 0.5  # of the mean spread, so that a dimension which hardly varies is not blown up
 PRIOR_STEPS = 8  # of zeros, or in very little audio the wanted sound itself would be what is usual
-SLOPE, MIDPOINT = 10, 0.3  # of the sigmoid that makes a ridge score a probability
+SLOPE, MIDPOINT = 16, 0.25  # of the sigmoid that makes a ridge score a probability
 
 
 class Whitening(nn.Module):

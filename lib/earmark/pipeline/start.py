@@ -1,11 +1,13 @@
 """The model that a run starts from: which plan follows from it, and what must be said about the scores."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from earmark.data.corpus import Corpus
+from earmark.data.corpus import Clip, Corpus
 from earmark.errors import EarmarkError
+from earmark.labels.reviews import STRETCH
 from earmark.messages import some
 from earmark.pipeline.job import START_FILE
 from earmark.pipeline.run import RECORD, Run, Start
@@ -63,7 +65,7 @@ class Earlier:
         if lost := [tag for tag in self.header.tags if tag not in corpus.tags and not names_yamnet(self.model)]:
             notes.append(f"The data lacks these tags of {name}, so the new model does too: {some(lost)}")
         if seen := self._seen(corpus, heads):
-            notes.append(f"{name} {seen} the validation clips, so the scores may be too high")
+            notes.append(f"{name} {seen} the validation clips of this data's folds, so the scores may be too high")
         states = self.weights.items()
         digest = checksum({f"{job}/{key}": tensor for job, state in states for key, tensor in state.items()})
         place = self.model if names_yamnet(self.model) else self.model.absolute()
@@ -77,17 +79,18 @@ class Earlier:
             return "may have been trained on"
         folds: dict[str, set[int | None]] = {}
         for clip in self.run.clips:
-            for key in (clip.digest, _recording(clip.name, clip.events is not None)):
+            for key in (clip.digest, _recording(clip)):
                 folds.setdefault(key, set()).add(clip.fold)
         count = 0
         for clip in corpus.curated:
-            homes = folds.get(clip.digest) or folds.get(_recording(clip.name, clip.events is not None), set())
+            # A recording may have been cut in other places, so its stretches go by its name too.
+            homes = folds.get(clip.digest) or (folds.get(_recording(clip), set()) if clip.events is not None else set())
             count += bool(homes - {fold_to_continue(self.header, None if heads else clip.fold)})
         return f"was trained on {count:,} of" if count else ""
 
 
-def _recording(clip: str, is_stretch: bool) -> str:
-    return clip.partition("@")[0] if is_stretch else clip
+def _recording(clip: Clip) -> str:
+    return stretch[1] if (stretch := re.fullmatch(STRETCH, clip.name)) else clip.name
 
 
 def _again(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
