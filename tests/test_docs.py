@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import earmark
+import earmark
 from earmark import networks
 from earmark.data.layouts import load_corpus
 from earmark.features import transforms
@@ -43,25 +44,40 @@ def test_the_papermill_sweep(tmp_path):
     assert len({(run / "jobs/demo-avg/fold-1/oof.csv").read_text() for run in runs}) == 4
 
 
+# `train` is made short. `review` runs until it gives its address, and then the reviewer has accepted every event.
+GUIDE_SHELL = """earmark() {
+  if [ $1 = review ]; then
+    PYTHONUNBUFFERED=1 python -m earmark "$@" --no-browser >address 2>&1 &
+    until grep -q http://127.0.0.1 address; do kill -0 $!; sleep 0.1; done; kill $!
+    (echo fname,start,end,tag,decision; tail -n +2 $2 | cut -d, -f1-4 | sed s/$/,accepted/) >${2%.csv}.decisions.csv
+  elif [ $1$3 = train-o ]; then command earmark "$@" --fold 1 --set epochs=16
+  else command earmark "$@"; fi
+}
+"""
+
+
 @pytest.mark.slow
-def test_the_guide_to_ones_own_recordings(tmp_path, monkeypatch):
-    """With the real `default`, made short. Owls are low tones here, and foxes high ones."""
+def test_the_guide_to_ones_own_recordings(tmp_path, monkeypatch, real_data):
+    """With the real `default` and YAMNet. Owls are low tones here, and foxes high ones."""
     write_beeps(tmp_path / "clips", 8, {"owl": 300, "fox": 4000, "_background": 1200})
     for night in (1, 2):
         events = (1, 2, "low"), (6, 7, "middle"), (11 + night, 14, "high")
-        write_audio(tmp_path / f"recordings/night-{night}.wav", recording(20, *events, hiss=night / 1000))
-    short = 'earmark() { if [ $1 = train ]; then set -- "$@" --fold 1 --set epochs=8; fi; command earmark "$@"; }\n'
-    result = run_command("bash", "-ec", short + "".join(code_blocks("docs/own-recordings.md", "bash")), cwd=tmp_path)
+        write_audio(tmp_path / f"recordings/2024050{1 + night}_213000.wav", recording(20, *events, hiss=night / 1000))
+    commands = "".join(code_blocks("docs/own-recordings.md", "bash"))
+    result = run_command("bash", "-ec", GUIDE_SHELL + commands, cwd=tmp_path)
     assert result.returncode == 0 and result.stdout.count("(heard: owl)") == 8, result.stderr
     assert set(read_csv(tmp_path / "heard.csv").labels.filter(like="_background")) == {""}
-    events = read_csv(tmp_path / "events.csv").round()
+    events = read_csv(tmp_path / "recordings/events.csv").round()
     assert events[["start", "end", "tag"]].to_numpy().tolist() == [
         [1, 2, "owl"],
         [12, 14, "fox"],
         [1, 2, "owl"],
         [13, 14, "fox"],
     ]
-    assert json.loads((tmp_path / "runs/next/run.json").read_text())["layout"] == "annotations"
+    assert events.time.iloc[3].startswith("2024-05-03T21:30:1") and read_csv(tmp_path / "summary.csv").events.sum() == 4
+    assert sorted(path.parent.name for path in (tmp_path / "found").glob("*/*.wav")) == ["fox", "fox", "owl", "owl"]
+    assert earmark.Tagger.load(tmp_path / "runs/next").heard(tmp_path / "clips/fox/0.wav") == {"0.wav": ["fox"]}
+    assert read_csv(tmp_path / "hits.csv").start.iloc[:2].between(0.7, 1.6).all()
     assert "mobilenetv3_large_100.ra_in1k" in (tmp_path / "runs/mine/report.html").read_text()
     monkeypatch.chdir(tmp_path)
     exec(*code_blocks("docs/own-recordings.md", "python"), names := {})
