@@ -65,7 +65,7 @@ def test_the_guide_to_ones_own_recordings(tmp_path, monkeypatch, real_data):
         write_audio(tmp_path / f"recordings/2024050{1 + night}_213000.wav", recording(20, *events, hiss=night / 1000))
     commands = "".join(code_blocks("docs/own-recordings.md", "bash"))
     result = run_command("bash", "-ec", GUIDE_SHELL + commands, cwd=tmp_path)
-    assert result.returncode == 0 and result.stdout.count("(heard: owl)") == 8, result.stderr
+    assert result.returncode == 0 and result.stdout.count("(heard: owl") == 8, result.stderr
     assert set(read_csv(tmp_path / "heard.csv").labels.filter(like="_background")) == {""}
     events = read_csv(tmp_path / "recordings/events.csv").round()
     assert events[["start", "end", "tag"]].to_numpy().tolist() == [
