@@ -146,6 +146,15 @@ def test_finish_records_what_was_used_adds_folds_and_overwrites_nothing(data, tm
         earmark.finish(fitted(2, 1e-3), "run")
 
 
+def test_train_adds_no_folds_to_a_run_whose_loss_it_cannot_repeat(data):
+    learn = earmark.learner(data, "demo-cnn1")
+    learn.loss_func = BCEWithLogitsLossFlat()
+    learn.fit(1)
+    earmark.finish(learn, "run", report=False)
+    with pytest.raises(earmark.EarmarkError, match="holds a run with loss=custom"):
+        earmark.train(data, "run")
+
+
 @pytest.mark.parametrize(
     ("model", "complaint"),
     [(nn.Sequential(nn.Flatten(), nn.Linear(5, 3)), "fails on a batch of shape"), (tiny(5, 96), r"give \(2, 3\)")],

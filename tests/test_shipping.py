@@ -47,7 +47,7 @@ learn.loss_func = nn.BCEWithLogitsLoss()
 learn.lr_find(num_it=30)
 learn.fit_one_cycle(4, 1e-2, cbs=EarlyStoppingCallback(patience=3))
 learn.fit(9, 1e-3, cbs=EarlyStoppingCallback(min_delta=10))
-earmark.finish(learn, "run")
+earmark.finish(learn, "run", report=False)
 """
 
 
@@ -61,12 +61,15 @@ def test_an_attention_network_from_a_notebook_tags_scans_blends_and_runs_in_a_ke
     assert result.returncode == 0, result.stderr
     oof, history = read_csv(run / "oof.csv"), (run / "jobs/scratch/fold-1/history.csv").read_text()
     assert history.count("\n") == 1 + 4 + 2 and np.ptp(oof.to_numpy()) > 0.3
-    assert "EarlyStoppingCallback" in (run / "report.html").read_text()
+    assert "EarlyStoppingCallback" in (run / "metrics.json").read_text()
     assert str(tmp_path).encode() not in (run / "model.safetensors").read_bytes()
 
     tagger = earmark.Tagger.load(run)  # this process never saw the class
     np.testing.assert_allclose(tagger.tag(data / "audio").loc[oof.index], oof, atol=1e-3)
     assert "high" in set(tagger.scan(recording(6, (2, 4, "high")), rate=RATE, threshold=0.3).tag)
+
+    with pytest.raises(EarmarkError, match="no vectors"):
+        tagger.embed(data / "audio/0-0.wav")
 
     competition = tmp_path / "kaggle/input/freesound-audio-tagging-2019"
     shutil.copytree(data / "audio", competition / "test")
@@ -84,7 +87,7 @@ def test_an_attention_network_from_a_notebook_tags_scans_blends_and_runs_in_a_ke
 def test_train_runs_an_edited_notebook_and_ships_its_network(tmp_path):
     data, run, path = write_tones(tmp_path / "data"), tmp_path / "run", tmp_path / "mine/03_train.ipynb"
     copy_notebooks(path.parent)
-    for name in ("01_eda", "02_features"):  # cut down to their parameters, which saves time too
+    for name in ("01_eda", "02_features", "04_ensemble"):  # cut down to their parameters, which saves time too
         short = nbformat.read(copy := path.with_stem(name), as_version=4)
         short.cells = [cell for cell in short.cells if "parameters" in cell.metadata.get("tags", [])]
         nbformat.write(short, copy)
@@ -92,18 +95,15 @@ def test_train_runs_an_edited_notebook_and_ships_its_network(tmp_path):
     (fit,) = [cell for cell in notebook.cells if cell.cell_type == "code" and "job.finish(learn)" in cell.source]
     fit.source = "import torch\nlearn.model.append(torch.nn.Linear(3, 3))\n" + fit.source
     nbformat.write(notebook, path)
-    arguments = ["train", data, "-o", run, "--recipe", "demo-cnn1", "--set", "epochs=2", "--fold", 1]
-    result = run_earmark(*arguments, "--notebooks", path.parent)
-    assert result.returncode == 0, result.stderr
-    oof = read_csv(run / "oof.csv")
-    assert list(load_file(run / "model.safetensors")) == ["demo-cnn1/1/onnx:96"]
-    np.testing.assert_allclose(earmark.Tagger.load(run).tag(data / "audio").loc[oof.index], oof, atol=1e-3)
+    job = earmark.train(data, run, "demo-cnn1", [1], epochs=2, notebooks=path.parent).job()
+    oof = read_csv(job.oof)
+    assert list(load_file(job.model)) == ["demo-cnn1/1/onnx:96"]
+    np.testing.assert_allclose(earmark.Tagger.load(job.model).tag(data / "audio").loc[oof.index], oof, atol=1e-3)
 
     path.write_text(path.read_text().replace("Linear(3, 3)", "Tanh()"))
     with pytest.raises(EarmarkError, match="another version of 03_train"):
         earmark.train(data, run, folds=[2], epochs=2)  # the run remembers its notebooks
-    with pytest.raises(EarmarkError, match="holds none of 01_eda"):
-        earmark.train(data, tmp_path / "new", "demo-cnn1", notebooks=data)
+    assert "holds none of 01_eda" in run_earmark("train", data, "-o", tmp_path / "new", "--notebooks", data).stderr
 
 
 def test_a_network_whose_file_would_score_otherwise_is_refused(tmp_path):

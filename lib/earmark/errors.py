@@ -9,7 +9,15 @@ T = TypeVar("T")
 
 
 class EarmarkError(Exception):
-    """Bad input or a failed step."""
+    """Bad input or a failed step. Its message is one line that names the cause.
+
+    Example:
+        >>> try:
+        ...     earmark.map3([[1, 1]], [[0.5, 0.5]])
+        ... except earmark.EarmarkError as error:
+        ...     print(error)
+        MAP@3 needs exactly one true tag per clip
+    """
 
     def __str__(self) -> str:
         # fastai puts a line of its own first, and a quoted cell or a file's name may hold line breaks.

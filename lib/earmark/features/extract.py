@@ -80,7 +80,14 @@ def _built_in(name: str) -> Feature:
 def extract(path: str | PathLike[str], feature: str | Feature = "mel_n", trim: bool = True) -> np.ndarray:
     """A file's feature as (bins, frames) in float32, standardised and unpadded.
 
-    `trim=False` skips the silence step and its peak normalisation.
+    Args:
+        path: An audio file, in any format and at any sample rate.
+        feature: A name from `earmark recipes`, or a recipe's `feature`.
+        trim: False skips the silence step and its peak normalisation.
+
+    Example:
+        >>> earmark.extract("recordings/night.wav", "logmel64", trim=False).shape  # of four seconds
+        (64, 251)
     """
     settings = _built_in(feature) if isinstance(feature, str) else feature
     try:

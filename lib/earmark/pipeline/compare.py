@@ -167,12 +167,16 @@ def _histories(runs: dict[str, Run]) -> dict[str, pd.DataFrame]:
 def compare(*runs: str | os.PathLike[str] | Run | Sequence[str | os.PathLike[str] | Run]) -> RunComparison:
     """Put finished runs side by side, and hold each against the first. Nothing is trained or written.
 
-    `runs` are run folders, or what `train` gives, one by one or in a list:
-
-        earmark.compare("runs/a", "runs/b").differences["runs/b"].verdict  # "better", "worse" or "within noise"
-
     The measure is event F1 for annotated recordings, lwlrap where every clip has a tag among several, and else mean
     average precision. Its interval comes from resampling the shared validation clips, or their groups.
+
+    Args:
+        runs: Run folders, or what `train` gives, one by one or in a list.
+
+    Example:
+        >>> difference = earmark.compare("runs/first", "runs/by-hand").differences["runs/by-hand"]
+        >>> difference.metric, difference.verdict in ("better", "worse", "within noise")
+        ('lwlrap', True)
     """
     given: list[Any] = [run for part in runs for run in (part if isinstance(part, list | tuple) else [part])]
     opened = {str(run.folder): run for run in (run if isinstance(run, Run) else Run(Path(run)) for run in given)}

@@ -35,11 +35,11 @@ AnyPath = str | PathLike[str]
 JOB_PAGE = (
     'run, fold = "", 1',
     "%matplotlib inline\nfrom pathlib import Path\n\nimport pandas as pd\n\nfrom earmark.pipeline.run import Run\n"
-    "\njob = Run(Path(run)).job(fold=fold)\n"
+    "from earmark.report import training as show\n\njob = Run(Path(run)).job(fold=fold)\n"
     'fits = pd.DataFrame(job.fits).rename(lambda row: f"fit {row + 1}")\n'
     'fits.map(lambda value: ", ".join(map(str, value)) if isinstance(value, list) else value).T.style.format(\n'
     '    escape="html"\n)',
-    'job.history.plot(x="epoch", y=["train_loss", "valid_loss"], marker=".", title="Loss", figsize=(6, 3));',
+    "show.plot_history(job.history, job.recipe)",
 )
 
 
@@ -115,7 +115,7 @@ def finish(learn: AudioLearner, folder: AnyPath, *, report: bool = True) -> Run:
     folder, corpus = Path(folder), learn.dataset.corpus
     if exam := load_exam(corpus.root):
         check_tags_fit(corpus.tags, exam)
-    asked = _with_real_loss(learn.asked_recipe, learn)
+    asked = _asked_recipe(learn)
     run = Run.start(folder.absolute(), Plan.of(asked), learn.dataset)
     with locked(folder):
         if not run.finished_folds:
@@ -138,8 +138,11 @@ def finish(learn: AudioLearner, folder: AnyPath, *, report: bool = True) -> Run:
     return Run(folder)
 
 
-def _with_real_loss(recipe: Recipe, learn: AudioLearner) -> Recipe:
-    return recipe if isinstance(learn.loss_func, RecipeLoss) else recipe.model_copy(update={"loss": CUSTOM})
+def _asked_recipe(learn: AudioLearner) -> Recipe:
+    """With a changed loss or network marked, so that `train` never adds folds that lack the change."""
+    loss = {} if isinstance(learn.loss_func, RecipeLoss) else {"loss": CUSTOM}
+    network = {} if learn.has_recipes_layers else {"network": CUSTOM, "backbone": ""}
+    return learn.asked_recipe.model_copy(update=loss | network)
 
 
 def _describing(run: Run, learn: AudioLearner) -> Run:

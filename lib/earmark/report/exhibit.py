@@ -33,7 +33,7 @@ def source(*things: Any, folded: bool = False) -> HTML:
 
     `folded` shows a line for each, which opens on a click.
     """
-    parts = []
+    parts, things = [], tuple(map(inspect.unwrap, things))
     for thing in dict.fromkeys(t if inspect.isroutine(t) or inspect.isclass(t) else type(t) for t in things):
         name = f"<code>{html.escape(f'{thing.__module__}.{thing.__name__}')}</code>"
         if not thing.__module__.startswith("earmark."):

@@ -24,7 +24,8 @@ def review(
         port: On 127.0.0.1. By default a free one.
 
     Example:
-        >>> earmark.review("events.csv", "recordings/")
+        >>> page = earmark.review("events.csv", "recordings/")
+        >>> page.stop()
     """
     decisions = Path(output) if output else None
     session = open_session(Path(events), [Path(path) for path in audio], decisions, tag)

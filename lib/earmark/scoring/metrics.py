@@ -30,7 +30,16 @@ def label_precisions(truth: ArrayLike, scores: ArrayLike) -> np.ndarray:
 
 
 def lwlrap(truth: ArrayLike, scores: ArrayLike) -> float:
-    """Label-weighted label-ranking average precision: the mean, over true pairs, of the precision down to the tag."""
+    """Label-weighted label-ranking average precision: the mean, over true pairs, of the precision down to the tag.
+
+    Args:
+        truth: (clips, tags), 1 where the clip has the tag and else 0.
+        scores: (clips, tags), on any scale. Only their order within a clip counts.
+
+    Example:
+        >>> earmark.lwlrap([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])
+        0.75
+    """
     return float(np.mean(label_precisions(truth, scores)))
 
 
@@ -56,7 +65,16 @@ def one_tag_each(truth: ArrayLike) -> bool:
 
 
 def map3(truth: ArrayLike, scores: ArrayLike) -> float:
-    """MAP@3 for clips with one tag each: 1, 1/2 or 1/3 by the true tag's rank, else 0."""
+    """MAP@3 for clips with one tag each: 1, 1/2 or 1/3 by the true tag's rank, else 0.
+
+    Args:
+        truth: (clips, tags), with a single 1 in each row.
+        scores: (clips, tags), on any scale.
+
+    Example:
+        >>> earmark.map3([[0, 1, 0]], [[0.6, 0.3, 0.1]])
+        0.5
+    """
     _, ranks, _ = _ranks(truth, scores)
     if not one_tag_each(truth):
         raise EarmarkError("MAP@3 needs exactly one true tag per clip")

@@ -88,7 +88,20 @@ def _each(
 
 
 class Tagger:
-    """A trained model: `Tagger.load("runs/demo").tag(["dog.wav"])`."""
+    """A trained model, ready to tag clips and scan recordings. Make one with `Tagger.load`.
+
+    Its methods take `paths`: audio files and folders, or arrays of samples with their `rate` in hertz.
+
+    Attributes:
+        tags: The names of the tags, in the order of the scores' columns.
+
+    Example:
+        >>> tagger = earmark.Tagger.load("runs/first")
+        >>> tagger.tag(["clips/low/0.wav", "clips/low/1.wav"]).shape  # (clips, tags)
+        (2, 3)
+        >>> list(tagger.scan("recordings/").columns)
+        ['fname', 'start', 'end', 'tag', 'score']
+    """
 
     def __init__(self, header: Header, weights: Weights, fast: bool = False) -> None:
         self.header, self.tags, self.plan = header, list(header.tags), header.plan

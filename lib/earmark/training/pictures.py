@@ -5,18 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from earmark.features.scales import mel_edges
+from earmark.features.frequencies import bin_hertz
 from earmark.recipes.settings import Feature
 from earmark.training.losses import window_targets
 
 HERTZ_TICKS, MOST_TAGS, LEAST_TARGET = 4, 3, 0.05
-
-
-def bin_hertz(feature: Feature) -> np.ndarray:
-    """Each bin's centre frequency."""
-    if "cqt" in feature.transform:
-        return feature.fmin * 2 ** (np.arange(feature.bins) / feature.bins_per_octave)
-    return mel_edges(feature)[1:-1]
 
 
 def _named(values: np.ndarray, tags: Sequence[str], least: float, most: int) -> str:
