@@ -9,11 +9,9 @@ from typing import Any
 import pandas as pd
 import torch
 from fastai.callback.core import Callback
-from fastai.callback.progress import ProgressCallback
 
 from earmark.errors import EarmarkError
 from earmark.messages import progress_bar
-from earmark.training.callbacks import has_callback
 
 Progress = Callable[[float], object]  # told the share of the work that is done
 Row = dict[str, Any]
@@ -33,8 +31,8 @@ class History(Callback):
 
     order = 55  # after the `Recorder`, and before the callbacks that may end a fit
 
-    def __init__(self, on_progress: Progress) -> None:
-        self.on_progress = on_progress
+    def __init__(self, on_progress: Progress, with_bar: bool) -> None:
+        self.on_progress, self.with_bar = on_progress, with_bar
         self.rows: list[Row] = []
         self.fits: list[Row] = []
         self.note: Callable[[str], object] = lambda line: None
@@ -52,8 +50,7 @@ class History(Callback):
                 "callbacks": [described(callback) for callback in self.cbs.sorted("order")],
             }
         )
-        shown = not has_callback(self.learn, ProgressCallback)
-        self.epoch_bar = progress_bar(self.n_epoch, "training", "epoch") if shown else None
+        self.epoch_bar = progress_bar(self.n_epoch, "training", "epoch") if self.with_bar else None
 
     def before_epoch(self) -> None:
         self.step_losses: list[torch.Tensor] = []  # tensors, so that a GPU never waits for a step's loss

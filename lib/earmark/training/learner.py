@@ -102,7 +102,7 @@ def make_learner(
         callbacks.append(HalfPrecision(training_autocast(device, network)))
     if dtype == torch.float16:
         callbacks.append(LossScaling())
-    callbacks += [Recorder(recipe), History(on_progress)]
+    callbacks += [Recorder(recipe), History(on_progress, with_bar=not show_epochs)]
     if show_epochs:
         callbacks.append(ProgressCallback())
     if checkpoint:
