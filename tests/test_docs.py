@@ -37,7 +37,9 @@ def test_the_papermill_batch(tmp_path):
 
 @pytest.mark.slow
 def test_the_papermill_sweep(tmp_path):
-    assert len(re.findall(r"mixup \S+, swa \w+: all: lwlrap 0\.\d+", run_block(1, tmp_path))) == 4
+    printed = run_block(1, tmp_path)
+    assert len(re.findall(r"mixup \S+, swa \w+: all: lwlrap 0\.\d+", printed)) == 4
+    assert len(re.findall(r"against runs/sweep-.*95% interval", printed)) == 3
     runs = list((tmp_path / "runs").glob("sweep-*"))
     recipes = [json.loads((run / "run.json").read_text())["plan"]["recipes"][0] for run in runs]
     assert {(r["mixup"], r["swa"]) for r in recipes} == {(0, True), (0, False), (0.3, True), (0.3, False)}

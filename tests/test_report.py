@@ -107,6 +107,7 @@ def test_a_one_tag_model_is_described_without_ranks():
     assert re.findall(r"\d+%", text) == ["75%", "94%"] and "40 clips (2 of the 4 folds)" in text
     assert "&lt;owl&gt;" in text and "lwlrap" not in text and "lwlrap" not in mistakes.tag_table(ensemble).contents[0]
     assert set(mistakes.suspect_table(ensemble).contents[0].index) == {"15", "16", "17", "18", "19", "39"}
+    assert "reports nothing" in opening(ensemble_of(labelled, ["<owl>"], [0.01] * 40))
 
 
 def test_annotated_recordings_are_described_by_their_events_alone():

@@ -27,7 +27,7 @@ from earmark.report.spectrogram import draw_spectrogram, plot_sound
 from earmark.report.style import BLUE, RED, panels
 
 LISTEN_SECONDS, LISTEN_RATE = 8, 22050
-ENVELOPE_POINTS = 1200
+ENVELOPE_POINTS, LEAST_SAMPLES = 1200, 16384
 EXCERPT_EVENTS, LONGEST_SECONDS = 20, 20  # an excerpt is so many events long, or so many seconds
 
 
@@ -53,11 +53,13 @@ def decode_part(source: Source, start: float, stop: float) -> Sound:
 
 def excerpt(clip: Clip) -> tuple[Sound, float]:
     """A clip's sound or, if it has events, the part with the first ones; and the second at which that begins."""
+    samples, rate = sound = decode(clip.source)
     if not clip.events:
-        return decode(clip.source), 0
+        return sound, 0
     length = min(LONGEST_SECONDS, EXCERPT_EVENTS * 2 * float(np.median([e.end - e.start for e in clip.events])))
-    start = max(0, min(clip.events).start - length / 10)
-    return decode_part(clip.source, start, start + length), start
+    count = max(LEAST_SAMPLES, round(length * rate))
+    first = max(0, min(round(min(clip.events).start * rate) - count // 10, len(samples) - count))
+    return Sound(samples[first : first + count], rate), first / rate
 
 
 def _caption(clip: Clip) -> str:

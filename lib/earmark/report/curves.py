@@ -41,7 +41,7 @@ def plot_precision_recall(by_tag: Mapping[str, Candidates], precision: float, re
     figure, axes = panels(1, 1 + (len(by_tag) > 1), height=3.4)
     scores, right, wanted = zip(*by_tag.values(), strict=True)
     _draw(axes[0], Candidates(np.concatenate(scores), np.concatenate(right), sum(wanted)), "any threshold")
-    axes[0].plot(recall, precision, "o", color=RED, label="the fitted thresholds")
+    axes[0].plot(recall, precision, "o", color=RED, label="the fitted thresholds", clip_on=False)
     axes[0].set_title("All tags" if axes[1:] else literal(tags[0]))
     axes[0].legend(loc="lower left", fontsize="small")
     for panel in axes[1:]:

@@ -2,6 +2,7 @@
 
 import html
 import inspect
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,7 @@ from pygments.lexers import PythonLexer
 class Exhibit:
     """A heading, an explanation in HTML, and what it explains. Strings among the `contents` are HTML too.
 
-    A function gives None in place of an exhibit that does not apply to a run, and then its cell shows nothing at all.
+    A function gives None in place of an exhibit that does not apply to a run.
     """
 
     def __init__(self, title: str, text: str, *contents: Figure | pd.DataFrame | str | None) -> None:
@@ -28,18 +29,23 @@ class Exhibit:
             display(HTML(content) if isinstance(content, str) else content)
 
 
+def show_all(*exhibits: Exhibit | None) -> None:
+    """Show those that apply."""
+    display(*filter(None, exhibits))
+
+
 def source(*things: Any, folded: bool = False) -> HTML:
     """The code of earmark's functions, classes or objects' classes, as it is installed. Others are only named.
 
     `folded` shows a line for each, which opens on a click.
     """
-    parts, things = [], tuple(map(inspect.unwrap, things))
-    for thing in dict.fromkeys(t if inspect.isroutine(t) or inspect.isclass(t) else type(t) for t in things):
+    parts, whole = [], (inspect.unwrap(thing.func if isinstance(thing, partial) else thing) for thing in things)
+    for thing in dict.fromkeys(t if inspect.isroutine(t) or inspect.isclass(t) else type(t) for t in whole):
         name = f"<code>{html.escape(f'{thing.__module__}.{thing.__name__}')}</code>"
         if not thing.__module__.startswith("earmark."):
             parts.append(f"<div>{name}</div>")
             continue
-        style = HtmlFormatter(noclasses=True, prestyles="font-family: monospace; padding: .5em; overflow-x: auto")
+        style = HtmlFormatter(noclasses=True, prestyles="font: 12px/1.3 monospace; white-space: pre; overflow-x: auto")
         code = highlight(inspect.getsource(thing), PythonLexer(), style)
         about = html.escape((thing.__doc__ or "").partition("\n")[0].replace("`", ""))
         summary = f"<summary>{name} {about if folded else ''}</summary>"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from earmark.data.tables import read_written
-from earmark.recipes.settings import PROBE, Plan
+from earmark.recipes.settings import Plan
 from earmark.report.exhibit import Exhibit
 from earmark.report.style import GREEN, GREY, RED, bar_height, panels
 from earmark.scoring.ensemble import Ensemble
@@ -62,7 +62,7 @@ def member_table(ensemble: Ensemble, plan: Plan, metrics: Mapping[str, Any]) -> 
     rows, several = dict[str, dict[str, Any]](), len(plan.recipes) > 1
     for name, member in metrics["members"].items():
         recipe = plan.by_name[name]
-        weights = recipe.backbone or ("yamnet" if recipe.network == PROBE else "none")
+        weights = ", ".join(Plan.of(recipe).pretrained) or "none"
         rows[name] = {"feature": recipe.feature.name, "network": recipe.network, "pretrained weights": weights}
         if all(each.activation == "softmax" for each in plan.recipes):
             rows[name]["loss"] = cross_entropy(ensemble.truth, ensemble.members[name])

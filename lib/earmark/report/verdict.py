@@ -15,7 +15,13 @@ GOOD_ENOUGH = 0.95  # a tag's F1
 NEAR_CHANCE = 0.1  # of the way from chance to a perfect lwlrap
 
 
+def _reports_nothing(ensemble: Ensemble, metrics: Mapping[str, Any]) -> bool:
+    return not (metrics["events"]["found"] if "events" in metrics else ensemble.decided.any())
+
+
 def _how_good(ensemble: Ensemble, metrics: Mapping[str, Any]) -> str:
+    if _reports_nothing(ensemble, metrics):
+        return "<b>The model reports nothing: no score in the validation audio reaches its threshold.</b>"
     if events := metrics.get("events"):
         return (
             f"<b>The model finds {events['recall']:.0%} of the annotated events (recall), and "
@@ -29,7 +35,7 @@ def _how_good(ensemble: Ensemble, metrics: Mapping[str, Any]) -> str:
         f"{right / max(1, decided.sum()):.0%} of the tags that it hears are right (precision)."
     )
     if not ranks_tags(ensemble):
-        return f"<b>At the model's thresholds, {heard}</b>"
+        return f"<b>The model gives each clip a yes or a no: {heard}</b>"
     chance = f", where guessing gives {metrics['chance_lwlrap']:.3f}" if "chance_lwlrap" in metrics else ""
     return (
         f"<b>The model's top tag is right for {metrics['accuracy']:.0%} of the tagged clips.</b> Its lwlrap, a score "
@@ -64,8 +70,11 @@ def _weakest_tag(ensemble: Ensemble, metrics: Mapping[str, Any]) -> str | None:
 def _next_steps(ensemble: Ensemble, metrics: Mapping[str, Any], folds: Sequence[int]) -> list[str]:
     steps, clips = [], ensemble.clips
     chance = metrics.get("chance_lwlrap", 0)
-    if ranks_tags(ensemble) and metrics["lwlrap"] - chance < NEAR_CHANCE * (1 - chance):
-        steps.append("This is little better than guessing. Check the labels, and whether the loss was still falling.")
+    guesses = ranks_tags(ensemble) and metrics["lwlrap"] - chance < NEAR_CHANCE * (1 - chance)
+    if guesses or _reports_nothing(ensemble, metrics):
+        steps.append(
+            "It has learnt too little to use. Check the labels, and train longer if the loss was still falling."
+        )
     elif (tag := _weakest_tag(ensemble, metrics)) is not None:
         weakest = ", the weakest tag," * (len(ensemble.tags) > 1)
         steps.append(f"Label more examples of <b>{html.escape(tag)}</b>{weakest} and of what is mistaken for it.")
