@@ -88,6 +88,8 @@ def plot_contributions(ensemble: Ensemble) -> Exhibit | None:
         return None
     whole = lwlrap(ensemble.truth, ensemble.scores)
     gains = np.array([whole - lwlrap(ensemble.truth, ensemble.scores_of(fusion)) for fusion in rest.values()])
+    if not (gains := gains.round(4)).any():
+        return None
     figure, (panel,) = panels(height=bar_height(len(rest)))
     panel.bar_label(panel.barh(list(rest), gains, color=np.where(gains < 0, RED, GREEN)), fmt=" {:+.4f} ")
     panel.axvline(0, color=GREY, linewidth=0.8)

@@ -70,5 +70,5 @@ def paired_interval(first: Metric, second: Metric, clips: Sequence[Clip]) -> tup
     differences = [second(counts) - first(counts) for counts in draws]
     # Plain percentiles are too narrow for few groups; these are Hesterberg's expanded ones.
     tail = ndtr(np.sqrt(size / (size - 1)) * stdtrit(size - 1, (1 - LEVEL) / 2))
-    low, high = np.nanquantile(differences, [tail, 1 - tail])
+    low, high = np.nanquantile(differences, [tail, 1 - tail]).round(12)  # rounding errors are no difference
     return float(low), float(high)
