@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import earmark
-import earmark
 from earmark import networks
 from earmark.data.layouts import load_corpus
 from earmark.features import transforms
