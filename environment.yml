@@ -41,6 +41,7 @@ dependencies:
   - papermill>=2.6
   - nbconvert
   - pytest
+  - pytest-xdist
   - hypothesis
   - hatchling
   - sox
