@@ -1,12 +1,15 @@
 """Scores per frame: (frames, 2, tags) arrays of presence and onset, in which frame i is centred on i / rate."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from earmark.data.corpus import Clip
 from earmark.recipes.settings import Plan
 from earmark.scoring.fusion import fuse
+
+if TYPE_CHECKING:  # tagging does without pandas, which the labels need
+    from earmark.data.corpus import Clip
 
 SHARPNESS, LASTING_SHARE = 3, 0.15
 PLAIN_POOLINGS: dict[str, Callable[..., np.ndarray]] = {"mean": np.mean, "max": np.max}
@@ -26,7 +29,7 @@ def pooled_over_time(presence: np.ndarray, pooling: str = "default") -> np.ndarr
 
 
 def held_out_scores(
-    clip: Clip, tags: Sequence[str], presence: np.ndarray, rate: float, pooling: str = "default"
+    clip: "Clip", tags: Sequence[str], presence: np.ndarray, rate: float, pooling: str = "default"
 ) -> np.ndarray:
     """A validation clip's scores. If it has only decisions, a tag counts where it was reviewed, and else scores 0.
 
