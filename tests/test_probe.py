@@ -67,6 +67,6 @@ def test_without_yamnet_default_goes_on_and_a_resumed_run_keeps_its_members(tmp_
     assert Run.start(folder, plan_for(folder, None, None, {}), dataset).plan.pretrained == [
         "mobilenetv3_large_100.ra_in1k"
     ]
-    assert "Going on without YAMNet" in capsys.readouterr().err
+    assert "Training without YAMNet" in capsys.readouterr().err
     monkeypatch.setattr(adapt, "_has_yamnet", lambda: True)
     assert list(Run.start(folder, plan_for(folder, None, None, {}), dataset).plan.by_name) == ["default"]

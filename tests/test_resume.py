@@ -152,7 +152,7 @@ def test_a_run_survives_ctrl_c_a_kill_and_a_full_disk(data, undisturbed, tmp_pat
     process = started(*command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler))
     until(lambda: "epoch 1 of" in log_of(tmp_path))
     said = stop(process, signal.SIGINT)
-    assert "The same command goes on" in said and "Traceback" not in said and process.returncode
+    assert "Run the same command again to resume" in said and "Traceback" not in said and process.returncode
 
     full = started(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
     last = full.communicate()[1].splitlines()[-1]
@@ -162,7 +162,7 @@ def test_a_run_survives_ctrl_c_a_kill_and_a_full_disk(data, undisturbed, tmp_pat
     until(lambda: "epoch 8 of" in log_of(tmp_path))  # inside the SWA span
     stop(process, signal.SIGKILL)
     said = (process := started(*command)).communicate()[1]
-    assert process.returncode == 0 and "going on after epoch" in log_of(tmp_path), said
+    assert process.returncode == 0 and "resuming after epoch" in log_of(tmp_path), said
     assert_same_scores(tmp_path, undisturbed)
 
 
@@ -211,7 +211,7 @@ def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(data, undist
         stop(workers[0], signal.SIGKILL)
         said = process.communicate()[1]
         assert process.returncode == 0, said
-    assert "going on after epoch" in log_of(run, 1) + log_of(run, 2)
+    assert "resuming after epoch" in log_of(run, 1) + log_of(run, 2)
     assert_same_scores(run, undisturbed)
 
 

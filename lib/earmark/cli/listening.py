@@ -44,7 +44,7 @@ def scan(
     jobs: Annotated[int | None, Option(min=1, help="Recordings side by side. Default: one, on all cores.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
 ) -> None:
-    """Find events in long recordings. The same command again scans only those that are new or changed."""
+    """Find events in long recordings. A rerun scans only those that are new or changed."""
     from earmark.listening.outputs import Destinations
     from earmark.listening.scan import scan_files
     from earmark.listening.work import Settings

@@ -37,7 +37,7 @@ def train(
     ] = None,
     notebooks: Annotated[Path | None, Option(metavar="FOLDER", help="Run your edited copies of the notebooks.")] = None,
 ) -> None:
-    """Train, fuse, report and submit. The same command again goes on from where it stopped."""
+    """Train, fuse, report and submit. Run the same command again to resume."""
     from earmark.labels.choices import Choices
     from earmark.pipeline.results import summary
     from earmark.pipeline.train import Request, train_request

@@ -140,7 +140,7 @@ class DaskExecutor:
     def capacity(self) -> int:
         """Workers may come and go; each is checked when it is first seen."""
         if self.client.status != "running":
-            raise EarmarkError(f"the scheduler at {self.address} is gone; the same command goes on")
+            raise EarmarkError(f"the scheduler at {self.address} is gone; run the same command again to resume")
         present = {}
         for worker, threads in self.client.nthreads().items():
             with suppress(OSError, KeyError):  # it left just now

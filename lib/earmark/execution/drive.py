@@ -17,7 +17,7 @@ LIGHT_STEPS_AT_A_TIME = 2
 
 
 class OutOfTime(EarmarkError):
-    """The run was stopped at its deadline, and can go on."""
+    """The run was stopped at its deadline, and can be resumed."""
 
 
 def drive(stages: Sequence[Sequence[Step]], executor: Executor, deadline: float | None = None) -> None:
@@ -37,7 +37,7 @@ def drive(stages: Sequence[Sequence[Step]], executor: Executor, deadline: float 
                     more = f"; so did {some(f'({label})' for label, _ in others)}" if others else ""
                     raise EarmarkError(f"{first}{more}")
         except KeyboardInterrupt:
-            say("Stopped. The same command goes on, from each job's last epoch.")
+            say("Stopped. Run the same command again to resume from each job's last epoch.")
             raise
         finally:
             stopping.set()
@@ -67,5 +67,5 @@ def _run_stage(
         except EarmarkError as error:
             failures[step.label] = str(error)
             if count < len(steps):
-                say(f"{step.label} failed; the others go on")
+                say(f"{step.label} failed; the other jobs continue")
     return failures

@@ -40,7 +40,7 @@ class LocalExecutor:
         self.jobs, self.stopping, self.crew = jobs, threading.Event(), Crew()
 
     def expect(self, plan: "Plan", count: int) -> None:
-        """Finished jobs count too, so that a run that goes on gives each job as many threads as before."""
+        """Finished jobs count too, so that a resumed run gives each job as many threads as before."""
         gpus()  # asked now, while no job holds one
         self.jobs = min(self.jobs, count) if self.jobs else usual_jobs(plan, count)
 

@@ -72,7 +72,7 @@ def training_bundle(
     gpu: bool | None,
     after: str | None = None,
 ) -> str:
-    """The kernel that trains on Kaggle and leaves a run folder as its output. It goes on from the kernel `after`."""
+    """The kernel that trains on Kaggle and leaves a run folder as its output. It resumes from the kernel `after`."""
     if after and not re.fullmatch(r"[\w.-]+/[\w-]+", after):
         raise EarmarkError(f"{after!r} is not a kernel's name, which is OWNER/SLUG")
     _check_folder(folder, "train")

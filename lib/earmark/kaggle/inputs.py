@@ -100,4 +100,4 @@ def train(dataset: Path, competition: Path, output_dir: Path, cache: Path, input
         if not any(folder.glob("jobs/*/*/*.safetensors")) and not isinstance(error, OutOfTime):
             raise
         # Failing would put the finished work at risk.
-        return f"Not finished: {error}. To go on, make the kernel again with --after and this kernel's name."
+        return f"Not finished: {error}. To resume, make the kernel again with --after and this kernel's name."

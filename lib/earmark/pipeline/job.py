@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from earmark.features.dataset import Dataset
     from earmark.training.batches import Batches
 
-START_FILE = "start.safetensors"  # in the run folder: a copy of the model whose networks it goes on training
+START_FILE = "start.safetensors"  # in the run folder: a copy of the model whose networks it fine-tunes
 PROGRESS_SECONDS = 1
 CHECKED_CLIPS, CHECK_TOLERANCE = 8, 0.005
 
@@ -57,7 +57,7 @@ class Job:
             write_whole(self.progress_file, json.dumps(self._done))
 
     def learner(self, dataset: "Dataset") -> Any:
-        """A fastai `Learner` that reports to this job's folder, and goes on from its checkpoint."""
+        """A fastai `Learner` that reports to this job's folder, and resumes from its checkpoint."""
         from earmark.training.learner import make_learner
 
         if self.recipe.network == HEAD:

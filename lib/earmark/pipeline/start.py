@@ -51,7 +51,7 @@ class Earlier:
             plan = self.header.plan.model_copy(update={"recipes": recipes})
         trained = [member for member in plan.recipes if member.network != PROBE]
         if trained and not any(member_to_continue(self.header, member) for member in trained):
-            raise EarmarkError(f"{self.model} has no network like {plan.name}'s to go on from; leave out --recipe")
+            raise EarmarkError(f"{self.model} has no network like {plan.name}'s to start from; leave out --recipe")
         return plan
 
     def keep(self, folder: Path) -> None:

@@ -80,7 +80,7 @@ def _has_yamnet() -> bool:
     try:
         yamnet_file()
     except EarmarkError as error:
-        say(f"Going on without YAMNet, which is more accurate on everyday sounds and turns away speech: {error}")
+        say(f"Training without YAMNet, which is more accurate on everyday sounds and turns away speech: {error}")
         return False
     return True
 

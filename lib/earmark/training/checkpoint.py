@@ -110,7 +110,7 @@ class Checkpoint(Callback):
         if notes["scaler"] and (scaler := getattr(self.learn, "scaler", None)):
             scaler.load_state_dict(notes["scaler"])
         self.started, self.earlier_seconds = time.monotonic(), notes["seconds"]
-        self.history.note(f"going on after epoch {len(notes['history'])}")
+        self.history.note(f"resuming after epoch {len(notes['history'])}")
         self.saved_notes, self.saved_tensors = {}, {}
 
     def after_epoch(self) -> None:
