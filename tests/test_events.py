@@ -148,3 +148,10 @@ def test_an_empty_scan_scores_zero_and_other_recordings_are_told_apart(tmp_path)
         score_events(found, truth)
     found.write_text("fname,start,stop,go\na.wav,0.1,0.2,0.7\n")
     assert not holds_events(found)
+
+
+def test_an_instant_is_scored_as_the_half_second_around_it(tmp_path):
+    found, truth = tmp_path / "found.csv", tmp_path / "truth.csv"
+    truth.write_text("fname,start,end,labels\na.wav,1,1,owl\na.wav,5,5,owl\n")
+    found.write_text("fname,start,end,tag,score\na.wav,0.8,1.3,owl,0.9\na.wav,5.2,5.7,owl,0.9\n")
+    assert score_events(found, truth)["all"]["event_f1"] == 0.5 and score_events(truth, truth)["all"]["event_f1"] == 1

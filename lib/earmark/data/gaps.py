@@ -27,6 +27,13 @@ class Recording:
     noisy: bool = False
 
 
+def with_length(event: Event, seconds: float = math.inf) -> Event:
+    """A point label stands for the moments around it, in a recording of so many seconds."""
+    if event.end > event.start:
+        return event
+    return event._replace(start=max(0, event.start - CONTEXT_SECONDS), end=min(seconds, event.end + CONTEXT_SECONDS))
+
+
 def with_context(event: Event, length: float) -> Span:
     context = min(CONTEXT_SECONDS, event.end - event.start) or 2 * CONTEXT_SECONDS  # a point label has no length
     return max(0, event.start - context), min(event.end + context, max(length, event.start + context))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from earmark.data.corpus import Clip
 from earmark.data.events import Event
 from earmark.data.folds import FOLDS
-from earmark.data.gaps import CONTEXT_SECONDS, Recording, Span, busy_spans, span_at, split_note
+from earmark.data.gaps import Recording, Span, busy_spans, span_at, split_note, with_length
 
 WHOLE_SECONDS = 125  # a two-minute recording is often a little over
 PIECE_SECONDS = 60
@@ -23,7 +23,7 @@ def stretches(recordings: Sequence[Recording], other_clips: Sequence[Clip] = ())
     to_spread = _tags_to_spread(recordings, other_clips)
     clips, split = [], []
     for recording in recordings:
-        events = sorted(_with_length(event, recording.seconds) for event in recording.events if event.tag)
+        events = sorted(with_length(event, recording.seconds) for event in recording.events if event.tag)
         busy = busy_spans(events, recording.seconds)
         tags = to_spread.get(recording.name)
         borders = [] if tags is None else _fold_borders(events, busy, recording.seconds, tags)
@@ -36,13 +36,6 @@ def stretches(recordings: Sequence[Recording], other_clips: Sequence[Clip] = ())
         if borders:
             split.append(recording.name)
     return clips, split_note(split)
-
-
-def _with_length(event: Event, seconds: float) -> Event:
-    """A point label stands for the moments around it."""
-    if event.end > event.start:
-        return event
-    return event._replace(start=max(0, event.start - CONTEXT_SECONDS), end=min(seconds, event.end + CONTEXT_SECONDS))
 
 
 def _stretch(recording: Recording, span: Span | None, events: Sequence[Event], part: str) -> Clip:

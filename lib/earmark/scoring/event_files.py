@@ -5,6 +5,7 @@ from pathlib import Path
 
 from earmark.audio.source import Source
 from earmark.data.events import Event
+from earmark.data.gaps import with_length
 from earmark.data.names import NameIndex
 from earmark.data.tables import read_table
 from earmark.errors import EarmarkError
@@ -24,13 +25,19 @@ def holds_events(path: Path) -> bool:
     return path.is_dir() or (any(map(time_heading, headings)) and "labels" in map(role_of, headings))
 
 
+def _events(path: Path, keep_outputs: bool = False) -> dict[str, list[Event]]:
+    """By recording. Instants get the length that training gives them, or nothing could overlap them."""
+    recordings = read_annotations(path, keep_outputs=keep_outputs).events()
+    return {name: [*map(with_length, events)] for name, events in recordings.items()}
+
+
 def score_events(found_file: Path, annotations: Path) -> dict[str, dict]:
     """Figures for `all` events, for the `annotated` recordings alone if there are others, and `per_tag`."""
-    truth = read_annotations(annotations).events()
+    truth = _events(annotations)
     if not any(truth.values()):
         raise EarmarkError(f"{annotations} has no event with a start and an end, to score {found_file} against")
     index, found = NameIndex(truth), defaultdict[str, list[Event]](list)
-    for name, events in read_annotations(found_file, keep_outputs=True).events().items():
+    for name, events in _events(found_file, keep_outputs=True).items():
         if (known := index.find(name) or name) in found:
             raise EarmarkError(
                 f"several recordings in {found_file} fit {known} in {annotations}; give its folder there"
