@@ -12,7 +12,7 @@ from earmark.data.events import Event
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
-from earmark.pipeline.results import load_ensemble
+from earmark.pipeline.results import load_ensemble, summary
 from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
 from earmark.report import events as report
@@ -177,3 +177,18 @@ def test_other_networks_and_settings_train_and_tag_as_they_validated(tmp_path, s
     oof, tagger = read_csv(run.folder / "oof.csv"), earmark.Tagger.load(run.folder)
     np.testing.assert_allclose(tagger.tag(data).loc[oof.index], oof, atol=1e-4)
     assert len(tagger.scan(recording(3, (1, 2, "low")), rate=RATE, threshold=1e-4))
+
+
+def test_a_tag_from_clips_does_not_take_the_rule_of_long_annotated_events(tmp_path):
+    rows = ["fname,start,end,labels"]
+    for index in range(4):
+        write_audio(tmp_path / f"long/{index}.wav", recording(12, (1 + index / 4, 11, "low")))
+        rows.append(f"{index}.wav,{1 + index / 4},11,low")
+    (tmp_path / "long/labels.csv").write_text("\n".join(rows))
+    clips = write_beeps(tmp_path / "clips", 4, {"high": PITCHES["high"]})
+    plan = Catalog().plan("scratch", epochs=1, clips_per_epoch=16)
+    run = train_in_process([tmp_path / "long", clips], tmp_path / "run", plan)
+    header = earmark.Tagger.load(run.folder).header
+    assert header.rules["high"].least_length < 0.5 < header.rules["low"].least_length  # the shortest clip's length
+    assert header.rules["high"].threshold == header.thresholds["high"]
+    assert "lwlrap" in summary(run) and "event F1" in summary(run)

@@ -18,6 +18,8 @@ from earmark.messages import some
 from earmark.pipeline.run import Run
 from earmark.recipes.settings import HEAD, PROBE, Fusion
 from earmark.scoring import mistakes
+from earmark.scoring.decision import Decision
+from earmark.scoring.decoding import Rule
 from earmark.scoring.detection import Detection, fused_recording
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.events import event_line
@@ -42,7 +44,15 @@ def load_ensemble(run: Run) -> Ensemble:
         fusions = few_weightings(run.plan.fusion)
         ensemble.detection = _detection(run, ensemble, fusions)
         ensemble.fusion = fusions[ensemble.detection.choice]
+        ensemble.detection.give_rules(_rules_from_clips(run, ensemble))
     return ensemble
+
+
+def _rules_from_clips(run: Run, ensemble: Ensemble) -> dict[str, Rule]:
+    """For the tags that no recording annotates. Other tags' thresholds and lengths say nothing about them."""
+    annotated = {tag for clip in run.clips if clip.is_annotated for tag in clip.tags}
+    rules = Decision(run.tags, ensemble.thresholds, {}).rules(min(recipe.window_seconds for recipe in run.plan.recipes))
+    return {tag: rule for tag, rule in rules.items() if tag not in annotated}
 
 
 def _detection(run: Run, ensemble: Ensemble, fusions: Sequence[Fusion]) -> Detection:
@@ -161,8 +171,10 @@ def summary_lines(run: Run) -> list[str]:
     lines += [f"  {name:<{max(map(len, rows))}}  {score_line(figures)}" for name, figures in rows.items()]
     if "f1" in metrics:
         lines.append(f"  F1 at the fitted thresholds: {metrics['f1']:.4f}")
-    if "events" in metrics:  # the scores of whole recordings say little about their events
-        lines[1:] = [f"  `scan` on held-out recordings: {event_line(metrics['events'])}"]
+    if "events" in metrics:
+        if all(clip.is_annotated or not clip.tags for clip in run.clips):
+            del lines[1:]  # the scores of whole recordings say little about their events
+        lines.append(f"  `scan` on held-out recordings: {event_line(metrics['events'])}")
     lines += [*(run.record.start.notes if run.record.start else ()), *metrics.get("submission_notes", [])]
     if "test" in metrics:
         lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")

@@ -126,7 +126,7 @@ class _Trial:
         return float(_pooled_f1(*self._sums(groups)).max())
 
     def rules(self, groups: np.ndarray) -> dict[str, Rule]:
-        """Fitted on these groups. A tag that was never annotated gets what suits all tags."""
+        """Fitted on these groups. A tag with no event in the recordings gets what suits all tags."""
         sums = self._sums(groups)
         usual = _candidate(int(_pooled_f1(*sums).argmax()), float(np.median([*self.lengths.values()])))
         chosen = dict(zip(self.lengths, _chosen(*sums), strict=True))
@@ -151,13 +151,19 @@ class Detection:
         self.clips, self.rate, self.groups = clips, rate, np.unique(groups, return_inverse=True)[1]
         self.truth = {clip.name: clip.events or () for clip in clips}
         self._trials = [_Trial(clips, tags, scores, rate, self.groups) for scores in alternatives]
+        self._given: dict[str, Rule] = {}
         # What the model file gets: fitted on all the recordings.
         self.choice, self.rules = self.fitted(np.unique(self.groups))
 
     def fitted(self, groups: np.ndarray) -> tuple[int, dict[str, Rule]]:
         """The best alternative for these groups, and its rules."""
         choice = int(np.argmax([trial.quality(groups) for trial in self._trials]))
-        return choice, self._trials[choice].rules(groups)
+        return choice, self._trials[choice].rules(groups) | self._given
+
+    def give_rules(self, rules: Mapping[str, Rule]) -> None:
+        """Let these tags take these rules in every group, in place of fitted ones."""
+        self._given |= rules
+        self.rules |= rules
 
     @cached_property
     def found(self) -> dict[str, list[Event]]:

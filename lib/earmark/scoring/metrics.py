@@ -119,4 +119,4 @@ def score_line(figures: dict[str, Any]) -> str:
     if "chance_lwlrap" in figures:
         scores[0] += f" (chance {figures['chance_lwlrap']:.4f})"
     untagged = f", {figures['untagged']:,} of them with no tag" if "untagged" in figures else ""
-    return f"{', '.join(scores)} on {counted(figures['clips'], 'clip')}{untagged}"
+    return f"{', '.join(scores) or 'no score'} on {counted(figures['clips'], 'clip')}{untagged}"
