@@ -59,7 +59,9 @@ def kernel(
     competition: Annotated[str | None, Option(help="The competition's slug; default: 2018's or 2019's.")] = None,
     gpu: Annotated[bool | None, Option("--gpu/--cpu", help="Default: the CPU where that fits the time limit.")] = None,
     fast: Fast = False,
-    after: Annotated[str | None, Option(metavar="OWNER/SLUG", help="Resume from this training kernel's output.")] = None,
+    after: Annotated[
+        str | None, Option(metavar="OWNER/SLUG", help="Resume from this training kernel's output.")
+    ] = None,
 ) -> None:
     """Write a Kaggle dataset and kernel that make a submission, or that train."""
     from earmark.recipes.catalog import Catalog, parse_settings

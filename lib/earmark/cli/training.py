@@ -52,7 +52,7 @@ def train(
 def blend(
     runs: Annotated[list[Path], Argument(help="Finished runs on the same clips and folds.")],
     output: RunFolder,
-    fusion: Annotated[str, Option(help="mean, geometric or fitted.")] = "mean",
+    fusion: Annotated[str, Option(help="mean, geometric, fitted or fitted-geometric.")] = "mean",
     weights: Annotated[str | None, Option(help="One weight a run, such as 0.7,0.3.")] = None,
 ) -> None:
     """Fuse finished runs into a new run, without training again."""
