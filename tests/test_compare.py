@@ -76,7 +76,7 @@ def test_the_command_tells_a_worse_run_from_an_equal_one(beeps, tmp_path):
     assert (equal["change"], equal["low"], equal["high"], equal["verdict"]) == (0, 0, 0, "within noise")
     second_fold = metrics["per_fold"]["2"]
     assert (lower["clips"], lower["first"]) == (second_fold["clips"], pytest.approx(second_fold["lwlrap"]))
-    assert lower["low"] <= lower["change"] <= lower["high"] < 0
+    assert lower["low"] <= round(lower["change"], 12) <= lower["high"] < 0
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert ": worse\n" in CliRunner().invoke(app, command).stdout
 

@@ -80,4 +80,8 @@ def test_stretches_tile_the_recording_and_keep_every_event(drawn):
     for clip, (start, _) in zip(clips, spans, strict=True):
         for event in clip.events:
             found[event.tag].append((round(start + event.start, 3), round(start + event.end, 3)))
+    # A point label stands for the quarter second to either side.
+    events = [
+        (a, b, t) if b > a else (round(max(0, a - 0.25), 3), round(min(400, b + 0.25), 3), t) for a, b, t in events
+    ]
     assert sorted((*span, tag) for tag in found for span in found[tag]) == sorted(events)

@@ -13,7 +13,7 @@ from earmark.labels.audacity import read_audacity, read_layer
 from earmark.labels.choices import Choices
 from earmark.labels.columns import Columns
 from earmark.labels.header import known_table, other_table
-from earmark.labels.headings import MAYBE_FILE_NAMES
+from earmark.labels.headings import MAYBE_FILE_NAMES, role_of
 from earmark.labels.matching import Locator
 from earmark.labels.raven import is_raven, read_raven
 from earmark.labels.table import Label, LabelFile
@@ -103,7 +103,7 @@ class FileReader:
         except EarmarkError as error:
             lists_audio = self._lists_audio(page)
             return None if self.is_prose and not lists_audio else self._unread(name, error, lists_audio)
-        result = self._read_sheet(sheet) if sheet else Unread(name, f"has no column of file names; {self._start(page)}")
+        result = self._read_sheet(sheet) if sheet else Unread(name, self._lack(page))
         is_readme = self.is_prose and isinstance(result, Unread) and not (result.may_hold_labels or self.namesake)
         return None if is_readme else result
 
@@ -119,8 +119,10 @@ class FileReader:
             return False
 
     @staticmethod
-    def _start(page: Sequence[Grid]) -> str:
-        return f"it starts with {some(page[0].top[0][1]) if page[0].top else 'nothing'}"
+    def _lack(page: Sequence[Grid]) -> str:
+        first = page[0].top[0][1] if page[0].top else ["nothing"]
+        missing = "tags" if role_of(first[0]) == "fname" else "file names"
+        return f"has no column of {missing}; it starts with {some(first)}"
 
     def _read_sheet(self, sheet: Sheet) -> LabelFile | Unread:
         columns = Columns(sheet, self.choices)
