@@ -62,7 +62,9 @@ def test_yamnet_tags_and_scans_with_no_training(real_data, tmp_path, monkeypatch
     assert events.query("3 < start < 5 and 6 < end < 8").size
     monkeypatch.chdir(tmp_path)
     Path("yamnet").mkdir()
-    with pytest.raises(earmark.EarmarkError, match="there is no model at yamnet"):
+    assert len(earmark.Tagger.load("yamnet").tags) == 521
+    Path("yamnet/model.safetensors").write_text("mine")
+    with pytest.raises(earmark.EarmarkError, match="is not an earmark model"):
         earmark.Tagger.load("yamnet")
 
 

@@ -9,7 +9,7 @@ from earmark.networks.yamnet import PATCH_FRAMES, PATCH_HOP
 from earmark.networks.yamnet_weights import pretrained_yamnet, yamnet_tags
 from earmark.recipes.settings import YAMNET, Feature, Plan, Recipe, Schedule, Windows
 from earmark.scoring.decision import USUAL_THRESHOLD
-from earmark.tagging.model_file import Header, Weights, load_model
+from earmark.tagging.model_file import Header, Weights, load_model, model_path
 
 VECTOR_FRAMES = 608  # in a window that gives vectors: 5 s and their margins
 
@@ -34,8 +34,8 @@ def yamnet_plan(for_vectors: bool = False) -> Plan:
 
 
 def names_yamnet(model: Path) -> bool:
-    """A file or folder of that name wins."""
-    return model == Path(YAMNET) and not model.exists()
+    """A model of that name wins, but not a folder without one, such as that of YAMNet's weights."""
+    return model == Path(YAMNET) and not model_path(model).exists()
 
 
 def open_model(model: Path) -> tuple[Header, Weights]:
