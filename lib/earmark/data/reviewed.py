@@ -9,7 +9,7 @@ from earmark.data.corpus import Clip
 from earmark.data.decisions import Decision
 from earmark.data.events import Event
 from earmark.data.folds import FOLDS
-from earmark.data.gaps import CONTEXT_SECONDS, Span, split_note
+from earmark.data.gaps import Span, split_note, with_length
 from earmark.labels.table import LabelTable
 
 TILE_SECONDS = 5  # clips start on this grid, so that later decisions leave most of them, and their cache, as they were
@@ -33,9 +33,8 @@ def reviewed_clips(table: LabelTable) -> tuple[list[Clip], list[str]]:
 
 
 def _event(decision: Decision, length: float) -> Event:
-    start, end = decision.start or 0, decision.end or 0
-    margin = 0 if end > start else CONTEXT_SECONDS  # a point stands for the moments around it
-    return Event(max(0, start - margin), min(length, end + margin), decision.tag)
+    event = with_length(Event(decision.start or 0, decision.end or 0, decision.tag))
+    return event._replace(start=max(0, event.start), end=min(length, event.end))
 
 
 def _tile_ranges(events: Sequence[Event]) -> list[list[int]]:

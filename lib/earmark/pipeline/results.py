@@ -51,7 +51,7 @@ def load_ensemble(run: Run) -> Ensemble:
 def _rules_from_clips(run: Run, ensemble: Ensemble) -> dict[str, Rule]:
     """For the tags that no recording annotates. Other tags' thresholds and lengths say nothing about them."""
     annotated = {tag for clip in run.clips if clip.is_annotated for tag in clip.tags}
-    rules = Decision(run.tags, ensemble.thresholds, {}).rules(min(recipe.window_seconds for recipe in run.plan.recipes))
+    rules = Decision(run.tags, ensemble.thresholds, {}).rules(run.plan.shortest_window_seconds)
     return {tag: rule for tag, rule in rules.items() if tag not in annotated}
 
 

@@ -230,6 +230,10 @@ class Plan(Frozen):
         return all(recipe.hears_time for recipe in self.recipes)
 
     @property
+    def shortest_window_seconds(self) -> float:
+        return min(recipe.window_seconds for recipe in self.recipes)
+
+    @property
     def finest(self) -> Feature:
         """The feature with the most frames a second."""
         return max(self.features, key=lambda feature: feature.frame_rate)

@@ -220,7 +220,7 @@ class Tagger:
         if window:
             say("This model scores every frame, so the window's length has no effect")
         scorers = {name: scorer for name, scorer in self.scorers.items() if isinstance(scorer, FrameScorer)}
-        rules = self.decision.rules(min(recipe.window_seconds for recipe in self.plan.recipes), threshold)
+        rules = self.decision.rules(self.plan.shortest_window_seconds, threshold)
         if self.head:
             return HeadScanner(self.head, self._vectors, rules, self.plan.finest.frame_rate)
         return Scanner(self.plan, scorers, rules, overlap)

@@ -39,7 +39,7 @@ class WindowScanner:
         overlap: float | None = None,
     ) -> None:
         self.tags, self.score, self.presence = header.tags, score, Presence(header)
-        self.window = window or min(recipe.window_seconds for recipe in header.plan.recipes)
+        self.window = window or header.plan.shortest_window_seconds
         self.hop = max(1, round(SLICES * (1 - (USUAL_OVERLAP if overlap is None else overlap))))
         self.thresholds = thresholds
 
