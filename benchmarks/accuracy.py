@@ -13,10 +13,10 @@ from matplotlib.ticker import ScalarFormatter
 from scipy.stats import binomtest
 
 from common import earmark, print_table, python, remembered, seconds_of
-from earmark.pipeline.results import load_metrics
-from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
 from earmark.report.style import BLUE, GREY, ORANGE, panels
+from earmark.runs.results import load_metrics
+from earmark.runs.run import Run
 
 FOLDS = {"esc10": [1, 2, 3, 4, 5], "esc50-16k": [5]}
 RECIPES, MEMBERS = ["baseline", "yamnet-probe", "default", "scratch", "best"], {"best": ("default", "scratch")}

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from common import print_table
-from earmark.pipeline.results import load_ensemble
-from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
+from earmark.runs.results import load_ensemble
+from earmark.runs.run import Run
 from earmark.scoring.fusion import fuse
 from earmark.scoring.metrics import lwlrap
 from earmark.tagging.tagger import Tagger

@@ -6,9 +6,9 @@ python benchmarks/papers.py ESC10_FOLDER
 import argparse
 from pathlib import Path
 
-from earmark.pipeline.results import load_ensemble, load_metrics
-from earmark.pipeline.train import train_plan
 from earmark.recipes.catalog import PAPER_ENSEMBLES, Catalog
+from earmark.runs.results import load_ensemble, load_metrics
+from earmark.runs.train import train_plan
 
 
 def row(name: str, members: list[dict[str, float]], epochs: int, scores: dict[str, float]) -> str:

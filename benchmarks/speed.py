@@ -33,9 +33,9 @@ from earmark.features.dataset import prepare
 from earmark.features.windows import covering_starts
 from earmark.networks import build_network
 from earmark.parallel import cores
-from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Recipe
+from earmark.runs.run import Run
 from earmark.tagging.hardware import best_device, training_dtype
 from earmark.tagging.model_file import Header
 from earmark.tagging.tagger import Tagger
@@ -230,7 +230,7 @@ def start(data: Path, work: Path) -> Iterator[Row]:
 def notebooks(data: Path, work: Path) -> Iterator[Row]:
     dataset, folder = prepare(load_corpus(few_clips(data, work))), work / "job"
     program = (
-        "import sys, pathlib; from earmark.pipeline.run import Run; run = Run(pathlib.Path(sys.argv[1]));"
+        "import sys, pathlib; from earmark.runs.run import Run; run = Run(pathlib.Path(sys.argv[1]));"
         "job = run.job(); learn = job.learner(run.dataset(job.recipe)); learn.fit(1); job.finish(learn)"
     )
 

@@ -12,8 +12,8 @@ import soundfile
 
 from earmark.data.layouts import load_corpus
 from earmark.features.dataset import prepare
-from earmark.pipeline.results import load_ensemble, save_ensemble
-from earmark.pipeline.run import Run
+from earmark.runs.results import load_ensemble, save_ensemble
+from earmark.runs.run import Run
 
 REPOSITORY = Path(__file__).parents[1]
 RATE = 16000

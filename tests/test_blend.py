@@ -7,8 +7,8 @@ import pytest
 
 import earmark
 from earmark.errors import EarmarkError
-from earmark.pipeline.blend import blend
 from earmark.recipes.catalog import Catalog
+from earmark.runs.blend import blend
 from helpers import PITCHES, read_csv, run_earmark, train_in_process, write_tones
 
 

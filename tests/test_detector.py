@@ -12,10 +12,10 @@ from earmark.data.events import Event
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
-from earmark.pipeline.results import load_ensemble, summary
-from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
 from earmark.report import events as report
+from earmark.runs.results import load_ensemble, summary
+from earmark.runs.run import Run
 from earmark.scoring.events import Comparison
 from earmark.training.adapt import plan_for_labels
 from earmark.training.learner import make_learner

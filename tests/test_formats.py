@@ -17,10 +17,10 @@ import earmark
 from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
-from earmark.pipeline.results import load_ensemble
-from earmark.pipeline.run import Run, plan_for
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Plan
+from earmark.runs.results import load_ensemble
+from earmark.runs.run import Run, plan_for
 from helpers import recording, write_audio, write_tones
 
 STORED = sorted(Path(__file__).parent.glob("format_*"))

@@ -18,8 +18,8 @@ from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.dataset import prepare
 from earmark.labels.reading import read_annotations
 from earmark.labels.truth import read_labels
-from earmark.pipeline.results import load_ensemble
 from earmark.recipes.catalog import Catalog
+from earmark.runs.results import load_ensemble
 from earmark.scoring import mistakes
 from helpers import RATE, read_csv, recording, tone, train_in_process, write_audio, write_beeps
 

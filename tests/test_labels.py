@@ -18,8 +18,8 @@ from earmark.features.dataset import prepare
 from earmark.labels.choices import Choices
 from earmark.labels.reading import read_annotations, read_data
 from earmark.labels.table import Label, LabelTable
-from earmark.pipeline.run import Run
 from earmark.recipes.catalog import Catalog
+from earmark.runs.run import Run
 from helpers import run_earmark, write_audio, write_beeps, write_tones
 
 openpyxl = pytest.importorskip("openpyxl")

@@ -10,8 +10,8 @@ from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
 from earmark.labels.choices import Choices
 from earmark.labels.reading import read_annotations, read_data
-from earmark.pipeline.results import load_metrics
 from earmark.recipes.catalog import Catalog
+from earmark.runs.results import load_metrics
 from earmark.scoring.frames import held_out_scores
 from earmark.training.losses import frame_loss
 from earmark.training.scenes import Scenes

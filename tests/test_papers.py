@@ -5,8 +5,8 @@ import pytest
 import soundfile
 
 from earmark.data.testset import load_exam
-from earmark.pipeline.results import submit_run
 from earmark.recipes.catalog import Catalog
+from earmark.runs.results import submit_run
 from helpers import read_csv, train_in_process
 
 TAGS = {"dog": "Bark", "clock_tick": "Hi-hat", "sneezing": "Cough", "rooster": "Flute"}

@@ -12,8 +12,8 @@ from earmark.audio.decode import decode
 from earmark.audio.source import Source
 from earmark.data.layouts import load_corpus
 from earmark.features.dataset import prepare
-from earmark.pipeline.run import Run, plan_for
 from earmark.recipes.catalog import Catalog
+from earmark.runs.run import Run, plan_for
 from earmark.training import adapt
 from helpers import read_csv, train_in_process, write_beeps
 

@@ -12,12 +12,12 @@ from earmark.audio.decode import Sound
 from earmark.audio.source import Source
 from earmark.data.corpus import Clip
 from earmark.data.events import Event
-from earmark.pipeline.results import load_ensemble
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Fusion
 from earmark.report import clips, curves, data, events, mistakes, scores, training
 from earmark.report.spectrogram import plot_sound
 from earmark.report.verdict import verdict
+from earmark.runs.results import load_ensemble
 from earmark.scoring.detection import Detection, compressed
 from earmark.scoring.ensemble import Ensemble
 from helpers import RATE, REPOSITORY, needs, recording

@@ -25,11 +25,11 @@ from earmark.networks import build_network
 from earmark.networks.encoders import BeforeClassifier, before_classifier
 from earmark.networks.graph import Replay, record
 from earmark.networks.yamnet_weights import pretrained_yamnet
-from earmark.pipeline.run import Run
-from earmark.pipeline.start import Earlier
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Plan
 from earmark.reviewing.candidates import read_candidates
+from earmark.runs.run import Run
+from earmark.runs.start import Earlier
 from earmark.tagging.encoder import Encoder
 from earmark.tagging.model_file import Header
 from earmark.tagging.similar import best_stretches

@@ -15,8 +15,8 @@ from earmark.errors import EarmarkError
 from earmark.files import copy_notebooks
 from earmark.kaggle.bundle import submission_bundle
 from earmark.networks.portable import Portable
-from earmark.pipeline.blend import blend
 from earmark.recipes.catalog import Catalog
+from earmark.runs.blend import blend
 from helpers import RATE, read_csv, recording, run_earmark, run_notebook, train_in_process, write_beeps, write_tones
 from test_kaggle import run_kernel
 

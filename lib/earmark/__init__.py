@@ -9,14 +9,14 @@ __version__ = "0.3.0"
 _HOMES = {
     "EarmarkError": "earmark.errors",
     "Tagger": "earmark.tagging.tagger",
-    "compare": "earmark.pipeline.compare",
+    "compare": "earmark.runs.compare",
     "extract": "earmark.features.extract",
-    "finish": "earmark.pipeline.experiment",
-    "learner": "earmark.pipeline.experiment",
+    "finish": "earmark.runs.experiment",
+    "learner": "earmark.runs.experiment",
     "lwlrap": "earmark.scoring.metrics",
     "map3": "earmark.scoring.metrics",
     "review": "earmark.reviewing.start",
-    "train": "earmark.pipeline.train",
+    "train": "earmark.runs.train",
 }
 __all__ = list(_HOMES)
 

@@ -18,7 +18,7 @@ def compare(
 ) -> None:
     """Show runs' scores, times and differing settings, and say whether a difference is more than noise."""
     from earmark.data.destinations import check_outputs, write_output
-    from earmark.pipeline import compare as comparing
+    from earmark.runs import compare as comparing
 
     check_outputs([plot])
     comparison = comparing.compare(runs)

@@ -14,8 +14,8 @@ app = typer.Typer()
 @app.command()
 def demo(output: RunFolder = Path("runs/demo")) -> None:
     """Run the whole pipeline on a small generated competition."""
-    from earmark.pipeline.demo import run_demo
-    from earmark.pipeline.results import summary
+    from earmark.runs.demo import run_demo
+    from earmark.runs.results import summary
 
     print(summary(run_demo(output)))
 
@@ -39,9 +39,9 @@ def train(
 ) -> None:
     """Train, fuse, report and submit. Run the same command again to resume."""
     from earmark.labels.choices import Choices
-    from earmark.pipeline.results import summary
-    from earmark.pipeline.train import Request, train_request
     from earmark.recipes.catalog import parse_settings
+    from earmark.runs.results import summary
+    from earmark.runs.train import Request, train_request
 
     choices = Choices.parse(columns, tables)
     request = Request(recipe, catalog, parse_settings(settings or []), choices, start_from, notebooks)
@@ -56,7 +56,7 @@ def blend(
     weights: Annotated[str | None, Option(help="One weight a run, such as 0.7,0.3.")] = None,
 ) -> None:
     """Fuse finished runs into a new run, without training again."""
-    from earmark.pipeline.blend import blend as blend_runs
-    from earmark.pipeline.results import summary
+    from earmark.runs.blend import blend as blend_runs
+    from earmark.runs.results import summary
 
     print(summary(blend_runs(runs, output, fusion, weights)))

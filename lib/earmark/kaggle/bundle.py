@@ -22,9 +22,9 @@ from earmark.networks.backbones import FILES, backbone_folder
 from earmark.networks.portable import is_portable
 from earmark.networks.yamnet_weights import FILE as YAMNET_FILE
 from earmark.networks.yamnet_weights import yamnet_file
-from earmark.pipeline.estimate import Stopwatch
-from earmark.pipeline.run import check_fold
 from earmark.recipes.settings import Plan
+from earmark.runs.estimate import Stopwatch
+from earmark.runs.run import check_fold
 from earmark.tagging.hardware import device_name
 from earmark.tagging.model_file import FILE_NAME, load_model, model_path
 from earmark.training.adapt import usable

@@ -68,7 +68,7 @@ def cache_bytes(corpus: Corpus, plan: Plan) -> float:
 
 def earlier_run(input_root: Path, plan: Plan) -> Path | None:
     """The attached run of this plan that has got furthest: the output of an earlier session."""
-    from earmark.pipeline.run import RECORD, Run
+    from earmark.runs.run import RECORD, Run
 
     runs = [Run(record.parent) for depth in range(6) for record in input_root.glob("*/" * depth + f"run/{RECORD}")]
     if runs and all(run.asked != plan for run in runs):
@@ -81,8 +81,8 @@ def train(dataset: Path, competition: Path, output_dir: Path, cache: Path, input
     """Train the dataset's plan into `output_dir/run`, for at most `hours`. Gives the summary."""
     from earmark.execution.drive import OutOfTime
     from earmark.networks.backbones import FOLDERS_VARIABLE
-    from earmark.pipeline.results import summary
-    from earmark.pipeline.train import train_plan
+    from earmark.runs.results import summary
+    from earmark.runs.train import train_plan
 
     deadline, unpacked, folder = time.monotonic() + 3600 * hours, Path(earmark.__file__).parents[1], output_dir / "run"
     # The notebooks run in kernels of their own, which must find this package, its backbones and this cache.

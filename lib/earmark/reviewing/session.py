@@ -154,7 +154,7 @@ def open_session(events: Path, audio: Sequence[Path], decisions: Path | None = N
     table = events / SUSPECTS if (events / "run.json").exists() else events
     file = DecisionFile(decisions or decisions_path(table))
     if table.name == SUSPECTS and table.with_name("run.json").exists():
-        from earmark.reviewing.suspects import read_suspects  # only a run needs the pipeline
+        from earmark.reviewing.suspects import read_suspects  # only a run needs its folder read
 
         candidates, sources = read_suspects(table, name_audio(audio))
     else:

@@ -12,9 +12,9 @@ from earmark.data.tables import read_table
 from earmark.errors import EarmarkError
 from earmark.labels.reading import read_data
 from earmark.labels.reviews import STRETCH
-from earmark.pipeline.run import Run
 from earmark.reviewing.candidates import Candidate
 from earmark.reviewing.recordings import Recordings
+from earmark.runs.run import Run
 
 COLUMNS = ["fname", "likeliest other tag", "its score", "doubt"]
 

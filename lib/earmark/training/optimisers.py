@@ -24,7 +24,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.AdamW):
     """Jordan and others (2024): the inner layers' filters move by their orthogonalised momentum; the rest by AdamW.
 
-    torch's own takes no convolutions.
+    torch's own takes no convolutions. timm's always multiplies in bfloat16, which makes a step 19 times as long on a
+    CPU with only AVX2.
     """
 
     ADAM_RATE = 0.3  # as a share of the filters' rate

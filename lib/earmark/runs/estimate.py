@@ -19,8 +19,8 @@ from earmark.features.extract import check_feature
 from earmark.features.windows import covering_starts
 from earmark.messages import counted, duration, say
 from earmark.networks import build_network
-from earmark.pipeline.job import Job
 from earmark.recipes.settings import Plan, Recipe
+from earmark.runs.job import Job
 from earmark.tagging.frame_scorer import scorer_for
 from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
 from earmark.tagging.scorer import as_input, windows_per_step

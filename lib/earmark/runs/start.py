@@ -9,10 +9,10 @@ from earmark.data.corpus import Clip, Corpus
 from earmark.errors import EarmarkError
 from earmark.labels.reviews import STRETCH
 from earmark.messages import some
-from earmark.pipeline.job import START_FILE
-from earmark.pipeline.run import RECORD, Run, Start
 from earmark.recipes.catalog import Catalog, validated
 from earmark.recipes.settings import HEAD, PROBE, YAMNET, Plan, Recipe, Windows
+from earmark.runs.job import START_FILE
+from earmark.runs.run import RECORD, Run, Start
 from earmark.tagging.encoder import Encoder
 from earmark.tagging.model_file import FILE_NAME, checksum, model_path, save_model
 from earmark.tagging.yamnet_model import names_yamnet, open_model

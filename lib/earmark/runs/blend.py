@@ -10,10 +10,10 @@ from earmark.errors import EarmarkError
 from earmark.execution.local import LocalExecutor
 from earmark.files import digest_of, write_whole
 from earmark.messages import say, some
-from earmark.pipeline.run import CLIP_FACTS, RECORD, Run, refuse_other_run
-from earmark.pipeline.train import finish_run, locked
 from earmark.recipes.catalog import make_fusion
 from earmark.recipes.settings import CUSTOM, HEAD, Fusion, Plan
+from earmark.runs.run import CLIP_FACTS, RECORD, Run, refuse_other_run
+from earmark.runs.train import finish_run, locked
 
 
 def _check_compatible(first: Run, other: Run) -> None:
@@ -86,7 +86,7 @@ def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: 
 
 
 def _submission_seconds(run: Run, clips: int) -> float:
-    from earmark.pipeline.estimate import Stopwatch
+    from earmark.runs.estimate import Stopwatch
 
     # Timing a backbone would need its pretrained weights, which a blend can do without.
     if run.plan.pretrained or any(recipe.network == CUSTOM for recipe in run.plan.recipes):

@@ -9,7 +9,7 @@ from earmark.errors import EarmarkError
 from earmark.execution.notebooks import notebook_source
 from earmark.files import digest_of, shipped_notebooks
 from earmark.messages import say, some
-from earmark.pipeline.run import Run
+from earmark.runs.run import Run
 
 
 def _code(path: Path) -> list[str]:

@@ -25,16 +25,16 @@ from earmark.files import cache_home
 from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
 from earmark.labels.reading import read_data
 from earmark.messages import counted, say
-from earmark.pipeline.edited import check_notebooks, with_notebooks
-from earmark.pipeline.job import START_FILE
-from earmark.pipeline.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
 from earmark.recipes.settings import HEAD, Feature, Plan
+from earmark.runs.edited import check_notebooks, with_notebooks
+from earmark.runs.job import START_FILE
+from earmark.runs.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
 from earmark.scoring.submission import check_tags_fit
 from earmark.training.adapt import plan_for_labels
 from earmark.training.split import copies_wanted, split_fold
 
 if TYPE_CHECKING:
-    from earmark.pipeline.start import Earlier
+    from earmark.runs.start import Earlier
 
 
 class Request(NamedTuple):
@@ -95,7 +95,7 @@ def train_request(
     recipe, catalog, settings, choices, start_from, notebooks = request
     choices, usual_start, earlier = choices or usual_choices(folder), _usual_start(folder), None
     if model := start_from or usual_start:
-        from earmark.pipeline.start import Earlier
+        from earmark.runs.start import Earlier
 
         earlier = Earlier(Path(model))
     if earlier and (recipe or settings or not usual_start):
@@ -154,8 +154,8 @@ def train_plan(
 def _train_heads(
     corpus: Corpus, exam: Exam | None, folder: Path, plan: Plan, folds: Sequence[int], earlier: "Earlier"
 ) -> Run:
-    from earmark.pipeline.heads import train_heads
-    from earmark.pipeline.results import submit_run
+    from earmark.runs.heads import train_heads
+    from earmark.runs.results import submit_run
 
     dataset = _prepared(corpus, [])
     with locked(folder):
@@ -184,7 +184,7 @@ def _train(
     earlier: "Earlier | None",
     notebooks: Path | None,
 ) -> Run:
-    from earmark.pipeline.estimate import Estimate  # torch is loaded only once the input looks right
+    from earmark.runs.estimate import Estimate  # torch is loaded only once the input looks right
 
     asked, plan = plan, Run(folder).plan if (folder / RECORD).exists() else plan_for_labels(plan, corpus)
     estimate = Estimate(folder, plan, corpus, exam, folds)

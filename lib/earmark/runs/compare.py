@@ -13,9 +13,9 @@ import pandas as pd
 from earmark.data.corpus import Clip, multi_hot
 from earmark.errors import EarmarkError
 from earmark.messages import counted
-from earmark.pipeline.results import load_ensemble
-from earmark.pipeline.run import CLIP_FACTS, Run
 from earmark.recipes.settings import HEAD, PROBE
+from earmark.runs.results import load_ensemble
+from earmark.runs.run import CLIP_FACTS, Run
 from earmark.scoring import paired
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.metrics import METRIC_NAMES

@@ -13,7 +13,7 @@ from sklearn.metrics import label_ranking_average_precision_score
 
 import earmark
 from earmark.errors import EarmarkError
-from earmark.pipeline.train import locked
+from earmark.runs.train import locked
 from helpers import read_csv, run_command, run_earmark, write_tones
 
 
@@ -125,7 +125,7 @@ def test_recipes_lists_the_catalog_without_loading_torch_or_librosa():
 
 
 def test_a_long_run_says_so_before_it_starts_and_what_to_set(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("earmark.pipeline.train.prepare", lambda *_: sys.exit())
+    monkeypatch.setattr("earmark.runs.train.prepare", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
         earmark.train(write_tones(tmp_path / "data"), tmp_path / "run", "mel-avg", epochs=10**6)
     said = capsys.readouterr().err

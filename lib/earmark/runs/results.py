@@ -15,8 +15,8 @@ from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
-from earmark.pipeline.run import Run
 from earmark.recipes.settings import HEAD, PROBE, Fusion
+from earmark.runs.run import Run
 from earmark.scoring import mistakes
 from earmark.scoring.decision import Decision
 from earmark.scoring.decoding import Rule

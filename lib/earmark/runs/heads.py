@@ -10,9 +10,9 @@ import torch
 from earmark.features.dataset import Dataset
 from earmark.messages import progress_bar
 from earmark.networks.head import Head, Whitening
-from earmark.pipeline.results import load_ensemble, save_ensemble, summary_lines
-from earmark.pipeline.run import Run
 from earmark.report.page import write_short_report
+from earmark.runs.results import load_ensemble, save_ensemble, summary_lines
+from earmark.runs.run import Run
 from earmark.scoring import mistakes
 from earmark.scoring.detection import compressed
 from earmark.scoring.frames import held_out_scores

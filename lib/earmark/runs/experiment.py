@@ -18,12 +18,12 @@ from earmark.execution.notebooks import Step
 from earmark.features.dataset import prepare
 from earmark.labels.choices import Choices, Columns, Tables
 from earmark.messages import say, some
-from earmark.pipeline.job import Job
-from earmark.pipeline.results import load_ensemble, save_ensemble, submit_run
-from earmark.pipeline.run import RECORD, Run, check_fold
-from earmark.pipeline.train import finish_run, locked, looking_steps
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import CUSTOM, Plan, Recipe
+from earmark.runs.job import Job
+from earmark.runs.results import load_ensemble, save_ensemble, submit_run
+from earmark.runs.run import RECORD, Run, check_fold
+from earmark.runs.train import finish_run, locked, looking_steps
 from earmark.scoring.submission import check_tags_fit
 from earmark.training.adapt import plan_for_labels
 from earmark.training.audio_learner import AudioLearner
@@ -34,7 +34,7 @@ AnyPath = str | PathLike[str]
 # The report's page on a job that no notebook of the run trained.
 JOB_PAGE = (
     'run, fold = "", 1',
-    "%matplotlib inline\nfrom pathlib import Path\n\nimport pandas as pd\n\nfrom earmark.pipeline.run import Run\n"
+    "%matplotlib inline\nfrom pathlib import Path\n\nimport pandas as pd\n\nfrom earmark.runs.run import Run\n"
     "from earmark.report import training as show\n\njob = Run(Path(run)).job(fold=fold)\n"
     'fits = pd.DataFrame(job.fits).rename(lambda row: f"fit {row + 1}")\n'
     'fits.map(lambda value: ", ".join(map(str, value)) if isinstance(value, list) else value).T.style.format(\n'

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from earmark.data.demo import generate_competition
-from earmark.pipeline.run import Run, refuse_other_run
-from earmark.pipeline.train import train
 from earmark.recipes.catalog import Catalog
+from earmark.runs.run import Run, refuse_other_run
+from earmark.runs.train import train
 
 RECIPE = "demo"
 FOLDS = (1, 2)

@@ -13,11 +13,11 @@ from earmark.data.layouts import load_corpus
 from earmark.errors import unknown
 from earmark.features.dataset import prepare
 from earmark.messages import say
-from earmark.pipeline import demo
-from earmark.pipeline.results import load_ensemble, load_metrics, save_ensemble
-from earmark.pipeline.run import RECORD, Run, plan_for, refuse_other_run, usual_choices
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
 from earmark.recipes.settings import Feature
+from earmark.runs import demo
+from earmark.runs.results import load_ensemble, load_metrics, save_ensemble
+from earmark.runs.run import RECORD, Run, plan_for, refuse_other_run, usual_choices
 from earmark.training.adapt import plan_for_labels
 
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds

@@ -24,9 +24,9 @@ from earmark.files import digest_of, write_whole
 from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import some
 from earmark.migrations import FORMAT, check_format
-from earmark.pipeline.job import START_FILE, Job
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
 from earmark.recipes.settings import Frozen, Plan, Recipe
+from earmark.runs.job import START_FILE, Job
 from earmark.training.adapt import adapted_plan
 
 RECORD = "run.json"
