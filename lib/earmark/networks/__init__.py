@@ -10,7 +10,8 @@ from earmark.networks import agafonov, crnn, own, paischer, seresnet
 from earmark.networks.backbones import Backbone
 from earmark.networks.detector import VIEWS, Detector
 from earmark.networks.probe import Heads, Probe
-from earmark.recipes.settings import CUSTOM, PROBE, Recipe
+from earmark.networks.yamnet_body import YamnetBody
+from earmark.recipes.settings import CUSTOM, PROBE, TUNED_YAMNET, Recipe
 
 NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
     "max": paischer.max_pooled,
@@ -46,6 +47,11 @@ def _network(recipe: Recipe, tags: int) -> nn.Module:
         from earmark.networks.yamnet_weights import pretrained_yamnet
 
         return Probe(pretrained_yamnet(), [Heads(tags)])
+    if recipe.network == TUNED_YAMNET:
+        from earmark.networks.yamnet_weights import pretrained_yamnet
+
+        tuned = YamnetBody(pretrained_yamnet(), recipe.frozen)
+        return Detector(tuned, tuned.channels, tags, bins)
     if recipe.hears_time and recipe.network == "compact":
         return Detector(nn.Sequential(*own.compact_body(VIEWS)), own.COMPACT_CHANNELS, tags, bins)
     return choose("network", recipe.network, NETWORKS)(tags, bins)

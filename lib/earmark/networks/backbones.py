@@ -51,6 +51,13 @@ def _from_hub(repository: str) -> Path:
         ) from None
 
 
+def freeze_first(network: nn.Module, share: float) -> None:
+    """Keep that share of the weights, from the input on, as they are."""
+    fixed = share * sum(parameter.numel() for parameter in network.parameters())
+    for parameter in network.parameters():
+        parameter.requires_grad_((fixed := fixed - parameter.numel()) < 0)
+
+
 class Backbone(nn.Module):
     """A timm network up to its last stage of stride 16: windows to (batch, channels, frequency, time).
 
@@ -78,9 +85,7 @@ class Backbone(nn.Module):
         with torch.no_grad():
             self.channels = self.eval()(torch.zeros(1, inputs, bins, frames)).shape[1]
         self.train()
-        fixed = frozen * sum(parameter.numel() for parameter in self.parameters())
-        for parameter in self.parameters():
-            parameter.requires_grad_((fixed := fixed - parameter.numel()) < 0)
+        freeze_first(self, frozen)
 
     def forward(self, windows: Tensor) -> Tensor:
         if self.size:

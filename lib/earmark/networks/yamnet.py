@@ -73,15 +73,21 @@ class YAMNet(nn.Module):
 
         Layers count from 0 to 26, and those past the deepest chosen one are not run.
         """
-        maps, averaged = log_mel, {}
-        for layer in range(max(layers) + 1):
-            if LAYERS[layer].stride == 2:
+        averaged = {
+            layer: maps.permute(0, 2, 3, 1).mean(dim=1).mT  # far quicker in the order of memory
+            for layer, maps in zip(range(max(layers) + 1), self.maps(log_mel), strict=False)
+            if layer in layers
+        }
+        return [averaged[layer] for layer in layers]
+
+    def maps(self, log_mel: Tensor) -> Iterator[Tensor]:
+        """Each layer's output in turn: (batch, channels, frequency, steps)."""
+        maps = log_mel
+        for layer, convolution in zip(LAYERS, self.convolutions, strict=False):
+            if layer.stride == 2:
                 # An odd length gets a second column, so that the steps' times never depend on the length.
                 maps = F.pad(maps, (0, 1 + maps.shape[3] % 2, 0, 1))
-            maps = F.relu6(self.convolutions[layer](maps), inplace=True)
-            if layer in layers:
-                averaged[layer] = maps.permute(0, 2, 3, 1).mean(dim=1).mT  # far quicker in the order of memory
-        return [averaged[layer] for layer in layers]
+            yield (maps := F.relu6(convolution(maps), inplace=True))
 
     def forward(self, log_mel: Tensor, hop: int = PATCH_HOP) -> Tensor:
         """Logits of YAMNet's own tags, (batch, 521, patches). A sigmoid makes them scores.

@@ -17,6 +17,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # names become folder names
 PROBE = "probe"  # the network whose heads are solved for on a frozen YAMNet
 YAMNET = "yamnet"  # YAMNet itself, with its own tags
+TUNED_YAMNET = "yamnet-body"  # a detector whose body is YAMNet
 HEAD = "head"  # the network that is fitted on the cached vectors of the model that a run starts from
 CUSTOM = "custom"  # a network or a loss that was written in a notebook, and that no setting can make again
 FusionMethod = Literal["mean", "geometric", "fitted", "fitted-geometric"]
