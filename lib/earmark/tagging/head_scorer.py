@@ -1,6 +1,6 @@
 """Tagging and scanning with a model of heads, from cached vectors wherever there are any."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import torch
@@ -35,6 +35,11 @@ class HeadScanner:
 
     def __init__(self, head: Head, vectors: VectorCache, rules: Mapping[str, Rule], rate: float) -> None:
         self.head, self.vectors, self.rules, self.rate = head, vectors, rules, rate
+
+    def frame_scores(self, audio: Source | Sound) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """As `Scanner`'s, with the encoder's steps for frames."""
+        scores, _ = step_scores(self.head, self.vectors.blocks(audio))
+        yield (np.arange(len(scores)) + 0.5) / STEPS_PER_SECOND, scores
 
     def findings(self, audio: Source | Sound, name: str = "") -> Findings:
         """As `Scanner`'s, but for the events' bands."""

@@ -33,6 +33,13 @@ class Piece(NamedTuple):
     stop: float
 
 
+class Scored(NamedTuple):
+    spectrogram: np.ndarray  # of the finest feature
+    scores: np.ndarray  # (frames, 2, tags)
+    first: int  # the number of the first frame, in the whole recording
+    part: slice  # the frames that the piece answers for
+
+
 class Scanner:
     """`overlap` replaces the share of a window that the next one hears again."""
 
@@ -63,7 +70,7 @@ class Scanner:
         samples = resample(piece.sound, feature.rate).samples[skipped:]
         return piece.begins + skipped / feature.rate, Extractor(Sound(samples, feature.rate)).stored(feature)
 
-    def _runs(self, piece: Piece, peaks: Peaks) -> Iterator[tuple[str, np.ndarray]]:
+    def _scored(self, piece: Piece) -> Scored:
         members = list(self.scorers)
         heard = dict(zip(members, on_all_cores(lambda name: self._spectrogram(piece, name), members), strict=True))
         scored = {
@@ -74,6 +81,16 @@ class Scanner:
         first = round(begins * self.rate)
         scores = fused_frames(self.plan, scored, first + np.arange(len(spectrogram)))
         part = slice(*(math.ceil(min(second * self.rate - first, len(scores))) for second in piece[2:]))
+        return Scored(spectrogram, scores, first, part)
+
+    def frame_scores(self, audio: Source | Sound) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Piece by piece: the frames' times in seconds, and their (frames, tags) scores of presence."""
+        for piece in self._pieces(audio):
+            _, scores, first, part = self._scored(piece)
+            yield (first + np.arange(len(scores))[part]) / self.rate, scores[part, 0]
+
+    def _runs(self, piece: Piece, peaks: Peaks) -> Iterator[tuple[str, np.ndarray]]:
+        spectrogram, scores, first, part = self._scored(piece)
         peaks.add((first + part.start) / self.rate, scores[part, 0])
         bands, highest = Bands(spectrogram, self.plan.finest), scores[:, 0].max(axis=0)
         for column, (tag, rule) in enumerate(self.rules.items()):

@@ -1,6 +1,6 @@
 """The one path from audio to scores, for `tag`, `scan` and `submit` alike."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -234,6 +234,15 @@ class Tagger:
             return found._replace(start=start_of(audio)) if isinstance(audio, Source) else found
 
         return find
+
+    def frame_scores(self, audio: Source | Sound) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A recording piece by piece, in order: the frames' times in seconds, and their (frames, tags) scores.
+
+        Only for a model whose plan `hears_time`.
+        """
+        scanner = self._scanner()
+        assert not isinstance(scanner, WindowScanner)
+        return scanner.frame_scores(audio)
 
     def tag_clips(self, clips: Clips, on_unreadable: OnUnreadable = _raise) -> dict[str, Tagged]:
         if head := self.head:
