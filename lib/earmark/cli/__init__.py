@@ -1,5 +1,6 @@
 """The `earmark` command. Each command imports what it needs, so that help and mistakes are answered at once."""
 
+import gc
 import sys
 
 import typer
@@ -26,3 +27,5 @@ def main() -> None:
         sys.exit(f"earmark: {error}")
     except OSError as error:
         sys.exit(f"earmark: {error.filename}: {error.strerror}" if error.filename else f"earmark: {error}")
+    finally:
+        gc.freeze()  # or Python would search all of torch and pandas for garbage before it exits

@@ -1,5 +1,6 @@
 """The commands that make runs."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -38,14 +39,17 @@ def train(
     notebooks: Annotated[Path | None, Option(metavar="FOLDER", help="Run your edited copies of the notebooks.")] = None,
 ) -> None:
     """Train, fuse, report and submit. Run the same command again to resume."""
-    from earmark.labels.choices import Choices
-    from earmark.recipes.catalog import parse_settings
-    from earmark.runs.results import summary
-    from earmark.runs.train import Request, train_request
+    from earmark.execution.warm import warm_kernels
 
-    choices = Choices.parse(columns, tables)
-    request = Request(recipe, catalog, parse_settings(settings or []), choices, start_from, notebooks)
-    print(summary(train_request(data, output, request, folds or [], jobs, scheduler)))
+    with nullcontext() if start_from else warm_kernels():  # first, so that both processes import at once
+        from earmark.labels.choices import Choices
+        from earmark.recipes.catalog import parse_settings
+        from earmark.runs.results import summary
+        from earmark.runs.train import Request, train_request
+
+        choices = Choices.parse(columns, tables)
+        request = Request(recipe, catalog, parse_settings(settings or []), choices, start_from, notebooks)
+        print(summary(train_request(data, output, request, folds or [], jobs, scheduler)))
 
 
 @app.command()

@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from earmark.execution.child import Child
+from earmark.execution.warm import warm_process
 
 T = TypeVar("T")
 
@@ -18,12 +19,15 @@ def _has_no_gpu() -> bool:
 
 
 def off_this_process(work: Callable[..., T], *arguments: Any) -> T:
-    """Call `work` in a process that ends with it, unless there is no GPU for it to hold."""
-    if _has_no_gpu():
+    """Call `work` in a process that ends with it, unless that would be slow and there is no GPU for it to hold."""
+    if warm := warm_process():
+        answer = warm.call(work, *arguments)
+    elif _has_no_gpu():
         return work(*arguments)
-    with closing(Child()) as child:
-        answer = child.call(work, *arguments)
-    return answer.unwrap("a trial of the GPU crashed; set CUDA_VISIBLE_DEVICES=-1 to use the CPU")
+    else:
+        with closing(Child()) as child:
+            answer = child.call(work, *arguments)
+    return answer.unwrap("a trial of the hardware crashed; free some memory, or set CUDA_VISIBLE_DEVICES=-1")
 
 
 def _working_cards() -> list[int]:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from typing import Any, NamedTuple
 
@@ -43,11 +43,20 @@ class Answer(NamedTuple):
         return self.result
 
 
-class Child:
-    """`variables` are added to its environment."""
+def answer_of(work: Callable[..., Any], arguments: Sequence[Any]) -> Answer:
+    """The result of the call, or its error."""
+    try:
+        return Answer(work(*arguments))
+    except Exception as error:
+        return Answer(error=error)
 
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
-        ours = {"PYTHONPATH": os.pathsep.join(sys.path), PARENT_VARIABLE: str(os.getpid()), "TQDM_DISABLE": "1"}
+
+class Child:
+    """`variables` are added to its environment. Unless it is `like_a_kernel`, it has our `sys.path` and no bars."""
+
+    def __init__(self, variables: Mapping[str, str] | None = None, like_a_kernel: bool = False) -> None:
+        ours = {} if like_a_kernel else {"PYTHONPATH": os.pathsep.join(sys.path), "TQDM_DISABLE": "1"}
+        ours[PARENT_VARIABLE] = str(os.getpid())
         command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         environment = {**os.environ, **ours, **(variables or {})}
         self.process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
@@ -92,9 +101,6 @@ def serve() -> None:
         while True:
             work, arguments = pickle.load(sys.stdin.buffer)
             with redirect_stderr(io.StringIO()) as said:
-                try:
-                    answer = Answer(work(*arguments))
-                except Exception as error:
-                    answer = Answer(error=error)
+                answer = answer_of(work, arguments)
             pickle.dump(answer._replace(said=said.getvalue()), answers)
             answers.flush()

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from earmark.audio.source import Source
-from earmark.execution.cards import gpus
+from earmark.execution.cards import gpus, off_this_process
 from earmark.execution.crew import Crew
 from earmark.execution.executor import Item, Result, results_of
 from earmark.execution.machine import memory
-from earmark.execution.notebooks import Step
+from earmark.execution.notebooks import Step, import_ahead
 from earmark.execution.steps import run_step
 from earmark.files import cache_home
 from earmark.parallel import cores
@@ -33,16 +33,26 @@ def usual_jobs(plan: "Plan", count: int) -> int:
     return max(1, min(count, cores(), memory() // BYTES_PER_JOB))
 
 
+def _torchs_threads() -> int:
+    import torch  # it counts physical cores, and heeds OMP_NUM_THREADS
+
+    return torch.get_num_threads()
+
+
 class LocalExecutor:
     """An `Executor` that divides this machine among `jobs` jobs."""
 
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs, self.stopping, self.crew = jobs, threading.Event(), Crew()
+        self.threads: int | None = None  # of each training job; None for all that there are
 
     def expect(self, plan: "Plan", count: int) -> None:
         """Finished jobs count too, so that a resumed run gives each job as many threads as before."""
+        import_ahead()
         gpus()  # asked now, while no job holds one
         self.jobs = min(self.jobs, count) if self.jobs else usual_jobs(plan, count)
+        if self.jobs > 1:
+            self.threads = max(1, min(cores(), off_this_process(_torchs_threads)) // self.jobs)
 
     def capacity(self) -> int:
         return self.jobs or 1
@@ -53,12 +63,7 @@ class LocalExecutor:
         Cache().fill(wanted)
 
     def train(self, step: Step) -> None:
-        threads = None
-        if self.capacity() > 1:
-            import torch  # it counts physical cores, and heeds OMP_NUM_THREADS
-
-            threads = max(1, min(cores(), torch.get_num_threads()) // self.capacity())
-        run_step(step, threads, cache_home(), self.stopping.is_set)
+        run_step(step, self.threads, cache_home(), self.stopping.is_set)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         if self.capacity() == 1:

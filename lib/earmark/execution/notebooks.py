@@ -1,21 +1,17 @@
 """Running the project's notebooks through papermill."""
 
 import logging
-import os
-import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from earmark.errors import EarmarkError
-from earmark.execution.child import PARENT_VARIABLE
+from earmark.execution.warm import expect_training, warm_process
 from earmark.files import project_folder
 
 OUTPUT_WAIT_SECONDS = 600  # papermill's 4 s is too short on a busy machine
-WATCH_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,7 @@ class Step:
     log: Path | None = None
     trains: bool = False  # so it goes to the executor; the others are light, and run where the command does
     folder: Path | None = None  # whose copy of the notebook runs, if it has one
+    niceness: int = 0  # how far a forked kernel gives way to others
 
 
 def notebook_source(name: str, folder: Path | None) -> Path:
@@ -39,36 +36,16 @@ def notebook_source(name: str, folder: Path | None) -> Path:
     return copy if copy and copy.is_file() else project_folder("notebooks") / f"{name}.ipynb"
 
 
-@contextmanager
-def _kernels(variables: Mapping[str, str], stopped: Callable[[], bool]) -> Iterator[type]:
-    """A kernel manager that starts this very interpreter, whatever the machine's `python3` kernel may be."""
-    from jupyter_client.kernelspec import KernelSpec
-    from jupyter_client.manager import AsyncKernelManager
+def _is_edited(source: Path) -> bool:
+    shipped = notebook_source(source.stem, None)
+    return shipped.is_file() and shipped.read_bytes() != source.read_bytes()
 
-    managers: list[Any] = []
-    over = threading.Event()
 
-    class ThisPython(AsyncKernelManager):
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            managers.append(self)
-            argv = [sys.executable, "-P", "-m", "earmark.execution.kernel", "-f", "{connection_file}"]
-            options = ["--HistoryManager.enabled=False", "--log-level=ERROR"]
-            env = {name: value.replace("$", "$$") for name, value in variables.items()}  # Jupyter fills in $NAME
-            env[PARENT_VARIABLE] = str(os.getpid())
-            return KernelSpec(argv=[*argv, *options], env=env, language="python")
-
-    def watch() -> None:
-        while not over.wait(WATCH_SECONDS):
-            if stopped():
-                with suppress(AttributeError, IndexError):  # it has not started yet
-                    managers[0].provisioner.process.kill()
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield ThisPython
-    finally:
-        over.set()
+def import_ahead() -> None:
+    """Load what runs the notebooks and makes their report, while this process would only wait."""
+    for module in ("papermill", "earmark.execution.managers"):
+        import_module(module)
+    import_module("earmark.report.page").html_exporter()
 
 
 def _literal(path: Path) -> str:
@@ -80,14 +57,21 @@ def execute(step: Step, variables: Mapping[str, str], stopped: Callable[[], bool
     import papermill
     from nbclient.exceptions import DeadKernelError
 
+    from earmark.execution.managers import kernel_manager
+
+    source = notebook_source(step.notebook, step.folder)
+    # A user's notebook may set things up before its imports, so it gets a kernel that has made none.
+    warm = None if _is_edited(source) else warm_process()
+    if warm and step.trains:
+        expect_training()
     unfinished = step.output.with_suffix(".unfinished.ipynb")
     step.output.parent.mkdir(parents=True, exist_ok=True)
     step.output.unlink(missing_ok=True)
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures are reported below, in one line
     try:
-        with _kernels(variables, stopped) as manager:
+        with kernel_manager(variables, stopped, warm, step.niceness) as manager:
             papermill.execute_notebook(
-                _literal(notebook_source(step.notebook, step.folder)),
+                _literal(source),
                 _literal(unfinished),
                 step.parameters,
                 progress_bar=False,

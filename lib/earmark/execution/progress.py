@@ -11,7 +11,7 @@ from tqdm import tqdm
 from earmark.execution.notebooks import Step
 from earmark.messages import duration, say
 
-NOTEBOOK_SECONDS = 6  # starting a kernel, importing and plotting
+NOTEBOOK_SECONDS = 2 if sys.platform == "linux" else 6  # starting a kernel, forked or afresh, and plotting
 LOG_SECONDS = 30
 TRUST_SECONDS = 60  # the estimate counts as this much evidence against the clock
 

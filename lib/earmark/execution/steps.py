@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -31,7 +31,7 @@ def run_step(step: Step, threads: int | None, cache: Path, stopped: Callable[[],
             raise EarmarkError(f"{step.label} was stopped")
         with suppress(Timeout):
             held = FileLock(locks / step.output.stem).acquire(timeout=0.5)
-    with held, free_slot(locks) as slot:
+    with held, free_slot(locks) if step.trains else nullcontext(0) as slot:
         share, began = share_of(slot, threads, gpus() if step.trains else []), time.monotonic()
         where = {"host": socket.gethostname(), "threads": threads or "all", "GPU": share.get("CUDA_VISIBLE_DEVICES")}
         note("started with " + ", ".join(f"{key} {x}" for key, x in (where | package_versions()).items() if x))

@@ -1,10 +1,12 @@
 """`report.html`: the executed notebooks without their code, scores first, in one file that needs no network."""
 
+import functools
 import html
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import nbformat
 import pandas as pd
 
 from earmark.files import write_whole
@@ -31,35 +33,41 @@ tbody th { text-align: left; }
 """
 
 
-def _body(path: Path, exporter: "HTMLExporter") -> str:
-    """The notebook's findings: without its parameters, or the cells that teach."""
-    import nbformat
+@functools.cache
+def html_exporter() -> "HTMLExporter":
+    """With its template compiled."""
+    from nbconvert import HTMLExporter
 
+    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
+    exporter.log.setLevel("ERROR")
+    exporter.from_notebook_node(nbformat.v4.new_notebook())
+    return exporter
+
+
+def _body(path: Path) -> str:
+    """The notebook's findings: without its parameters, or the cells that teach."""
     notebook = nbformat.read(path, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if not LEFT_OUT & set(cell.metadata.get("tags", []))]
     for cell in notebook.cells:
         if cell.cell_type == "code":  # progress bars and warnings go to stderr
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-    return exporter.from_notebook_node(notebook)[0]
+    return html_exporter().from_notebook_node(notebook)[0]
 
 
 def write_report(notebooks: Path, path: Path, title: str, notes: Sequence[str] = ()) -> None:
-    from nbconvert import HTMLExporter
-
-    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
-    exporter.log.setLevel("ERROR")
+    """The page of the executed notebooks in that folder, under these notes."""
     parts = [f"<p>{html.escape(note)}</p>" for note in notes]
     for section in SECTIONS:
         found = sorted(p for p in notebooks.glob(f"{section}*.ipynb") if not p.stem.endswith(".unfinished"))
         if section == "03_train" and found:  # one per job, folded away
             names = [html.escape(job.stem.removeprefix("03_train-")) for job in found]
             jobs = [
-                f"<details><summary>{name}</summary>{_body(job, exporter)}</details>"
+                f"<details><summary>{name}</summary>{_body(job)}</details>"
                 for name, job in zip(names, found, strict=True)
             ]
             parts.append(f"<section><h1>Training</h1><p>{JOBS}</p>{''.join(jobs)}</section>")
         else:
-            parts += [f"<section>{_body(notebook, exporter)}</section>" for notebook in found]
+            parts += [f"<section>{_body(notebook)}</section>" for notebook in found]
     _write_page(path, title, parts)
 
 

@@ -8,7 +8,7 @@ WIDTH = 10
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#e08a1e", "#3a9a5b", "#c23b3b", "#777777"
 MOST_TAGS = 100
 
-pd.set_option("display.max_colwidth", 200, "display.max_rows", MOST_TAGS)
+pd.set_option("display.max_colwidth", 200, "display.max_rows", MOST_TAGS, "display.max_columns", 20)
 
 
 def panels(rows: int = 1, columns: int = 1, height: float = 3.2, title: str = "") -> tuple[Figure, list[Axes]]:

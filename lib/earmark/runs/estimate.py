@@ -1,13 +1,8 @@
 """How long work will take here, from timing a few steps of each network on noise."""
 
-import functools
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
-import torch
 
 from earmark.data.corpus import Corpus
 from earmark.data.folds import expected_folds
@@ -15,15 +10,12 @@ from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
 from earmark.execution.cards import gpus, off_this_process
 from earmark.execution.progress import NOTEBOOK_SECONDS
+from earmark.execution.warm import expect_training
 from earmark.features.extract import check_feature
 from earmark.features.windows import covering_starts
 from earmark.messages import counted, duration, say
-from earmark.networks import build_network
 from earmark.recipes.settings import Plan, Recipe
 from earmark.runs.job import Job
-from earmark.tagging.frame_scorer import scorer_for
-from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
-from earmark.tagging.scorer import as_input, windows_per_step
 from earmark.training.adapt import annotated_epoch_size, epoch_size
 from earmark.training.split import examples_with_copies
 
@@ -40,11 +32,10 @@ class Speed(NamedTuple):
     scoring: float
 
 
-def _seconds(step: Callable[[], torch.Tensor]) -> float:
-    step().sum().item()  # the first call builds kernels; reading a value waits for a GPU
-    start = time.perf_counter()
-    step().sum().item()
-    return time.perf_counter() - start
+def _measure(recipe: Recipe, tags: int) -> Speed:
+    from earmark.runs.trial import seconds_per_window  # the command's own process does without torch
+
+    return Speed(*seconds_per_window(recipe, tags))
 
 
 class Stopwatch:
@@ -58,30 +49,13 @@ class Stopwatch:
         check_feature(recipe.feature)
         key = (recipe.backbone or recipe.network, recipe.feature.bins, recipe.windows.frames)
         if key not in self._speeds:
+            expect_training()
             try:
-                self._speeds[key] = off_this_process(self._measure, recipe)
+                self._speeds[key] = off_this_process(_measure, recipe, self.tags)
             except (RuntimeError, AssertionError) as error:
                 reason = str(error).splitlines()[0]
                 raise EarmarkError(f"network {key[0]} fails on windows of {key[1]} x {key[2]}: {reason}") from None
         return self._speeds[key]
-
-    def _measure(self, recipe: Recipe) -> Speed:
-        reuse_freed_memory()
-        device = best_device()
-        step = windows_per_step(recipe.feature.bins, recipe.windows.frames, device)
-        count = min(2 * step, recipe.batch_size * recipe.windows_per_clip)
-        noise = np.random.default_rng(0).normal(size=(count, recipe.feature.bins, recipe.windows.frames))
-        windows, network = as_input(noise.astype(np.float16), device), build_network(recipe, self.tags).to(device)
-
-        def train() -> torch.Tensor:
-            with training_autocast(device, network):
-                loss = network(windows).float().mean()
-            loss.backward()
-            return next(network.parameters())
-
-        training, (scoring,) = _seconds(train), scorer_for(recipe, [network], device).networks
-        with exact_inference():
-            return Speed(training / count, _seconds(functools.partial(scoring, windows)) / count)
 
     def scoring(self, recipe: Recipe, clips: float) -> float:
         frames = round(recipe.feature.frames(USUAL_CLIP_SECONDS)) if recipe.hears_time else 1

@@ -19,6 +19,7 @@ from earmark.execution.drive import drive
 from earmark.execution.executor import Executor
 from earmark.execution.local import LocalExecutor
 from earmark.execution.notebooks import Step
+from earmark.execution.warm import warm_kernels
 from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset, prepare
 from earmark.files import cache_home
@@ -173,6 +174,7 @@ def _prepared(corpus: Corpus, features: Sequence[Feature]) -> Dataset:
     return dataset
 
 
+@warm_kernels()
 def _train(
     corpus: Corpus,
     exam: Exam | None,
@@ -212,7 +214,7 @@ def _train(
                 output, phases = run.notebook(job.notebook_name), estimate.phases(job)
                 step = Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log, trains=True)
                 training.append(step)
-        finish_run(run, executor, [looking_steps(run), training], estimate.submission if exam else None, deadline)
+        finish_run(run, executor, [looking_steps(run) + training], estimate.submission if exam else None, deadline)
     return Run(folder)
 
 
