@@ -12,6 +12,11 @@ from earmark.errors import EarmarkError
 
 SUBMISSION_FORM = r"(?i).*\blabel\b|.*\n.*\b\d\.\d"  # three tags a row, or scores
 
+Smooth = Annotated[
+    float | None,
+    Option(min=0, max=0.33, metavar="WEIGHT", help="For rows of soundscapes: each neighbour's weight. Default: 0.1."),
+]
+
 app = typer.Typer()
 
 
@@ -21,6 +26,7 @@ def submit(
     data: Annotated[Path, Argument(help="A competition's folder.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: submissions/, with a ledger row.")] = None,
     fast: Fast = False,
+    smooth: Smooth = None,
 ) -> None:
     """Write a submission in the form of the competition's sample."""
     from earmark.data.destinations import check_outputs, replacing, require_writable
@@ -29,7 +35,7 @@ def submit(
     from earmark.messages import say
 
     exam = require_exam(data)
-    inputs = [model, *(source.path for source in [*exam.clips.values(), exam.truth] if source)]
+    inputs = [model, *dict.fromkeys(source.path for source in [*exam.clips.values(), exam.truth] if source)]
     check_outputs([output], inputs, forms={output: SUBMISSION_FORM})
     if not output:
         require_writable(Path("submissions/ledger.csv"))
@@ -37,9 +43,9 @@ def submit(
     from earmark.kaggle.ledger import Entry
     from earmark.tagging.submit import write_submission
 
-    entry = Entry(model, tagger.header, exam.top_three)
+    entry = Entry(model, tagger.header, exam.metric)
     with replacing(output) if output else nullcontext():
-        notes = write_submission(tagger, exam, output or entry.path)
+        notes = write_submission(tagger, exam, output or entry.path, smooth=smooth)
     for note in notes:
         say(note)
     if not output:

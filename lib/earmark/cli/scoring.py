@@ -13,10 +13,10 @@ app = typer.Typer()
 @app.command()
 def score(
     predictions: Annotated[Path, Argument(help="A submission, an oof.csv, or the output of `tag` or `scan`.")],
-    truth: Annotated[Path, Argument(help="A label table, annotations, or a data folder.")],
+    truth: Annotated[Path, Argument(help="A label table, a solution, annotations, or a data folder.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Score clips' tags (lwlrap, MAP@3 and accuracy), or events (event F1 and segment F1)."""
+    """Score clips' tags (lwlrap, MAP@3, accuracy and ROC-AUC), or events (event F1 and segment F1)."""
     from earmark.data.testset import truth_table
     from earmark.scoring.event_files import holds_events, score_events
     from earmark.scoring.events import event_line

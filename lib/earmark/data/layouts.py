@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from earmark.audio.source import Source
 from earmark.data.corpus import Clip, Corpus
 from earmark.data.excerpts import excerpts
 from earmark.data.gaps import Recording
@@ -12,7 +14,7 @@ from earmark.data.stretches import stretches
 from earmark.errors import EarmarkError
 from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.labels.reading import read_data
-from earmark.labels.table import by_recording, events_of
+from earmark.labels.table import Label, by_recording, events_of
 from earmark.messages import counted, some
 from earmark.recipes.settings import Plan
 
@@ -27,7 +29,9 @@ def load_corpus(data: Path | Sequence[Path], plan: Plan | None = None, choices: 
     clips, recordings = [], []
     for name, labels in by_recording(table.labels).items():
         first, source = labels[0], table.audio[name]
-        if first.annotated:
+        if name in table.labelled_by_row:
+            clips += _row_clips(name, source, labels)
+        elif first.annotated:
             events = events_of(labels)
             recordings.append(
                 Recording(name, source, table.seconds[name], events, first.fold, first.group, first.noisy)
@@ -53,6 +57,18 @@ def load_corpus(data: Path | Sequence[Path], plan: Plan | None = None, choices: 
             "something to tell it from: clips with no tag, in a folder called _background"
         )
     return corpus.tagged_only() if plan and not plan.learns_untagged else corpus
+
+
+def _row_clips(name: str, source: Source, labels: Sequence[Label]) -> list[Clip]:
+    """A clip for each labelled row of a soundscape. They share a fold."""
+    rows, first = defaultdict(list), labels[0]
+    for event in events_of(labels):
+        rows[event.start, event.end].append(event.tag)
+    shared = first.noisy, first.confirmed, first.group or name, first.fold
+    return [
+        Clip(f"{name}@{start:.3f}-{end:.3f}", (*filter(None, tags),), replace(source, span=(start, end)), *shared)
+        for (start, end), tags in sorted(rows.items())
+    ]
 
 
 def _split_groups_note(clips: Sequence[Clip]) -> list[str]:

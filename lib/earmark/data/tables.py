@@ -12,7 +12,7 @@ from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
 
-NAME_COLUMNS = ("fname", "filename", "file_name", "file")
+NAME_COLUMNS = ("fname", "filename", "file_name", "file", "row_id")
 
 
 def plain_heading(cell: str) -> str:

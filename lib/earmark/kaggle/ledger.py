@@ -30,10 +30,10 @@ def _commit() -> str:
 class Entry:
     """A submission that is about to be written."""
 
-    def __init__(self, model: Path, header: Header, top_three: bool) -> None:
+    def __init__(self, model: Path, header: Header, metric: str) -> None:
         self.model, self.recipe = model, header.plan.name
         self.pretrained = as_text(" ".join(header.plan.pretrained)) or "no"
-        self.metric = "map3" if top_three and "map3" in header.validation else "lwlrap"
+        self.metric = metric if metric in header.validation or not header.validation else "lwlrap"
         self.score = f"{header.validation[self.metric]:.4f}" if self.metric in header.validation else ""
         stem = f"{datetime.now():%Y%m%d-%H%M}-{self.recipe}" + (f"-cv{self.score}" if self.score else "")
         paths = (FOLDER / f"{stem}{f'-{number}' if number > 1 else ''}.csv" for number in count(1))

@@ -32,6 +32,7 @@ class Tags(NamedTuple):
     headings: list[str]
     one_hot: bool = False
     fallback: str | None = None  # a machine's tags, for the rows that no person has labelled
+    are_lists: bool = False  # known to be, whatever the headings
 
 
 def flag(role: str, heading: str) -> str:

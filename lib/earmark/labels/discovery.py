@@ -14,7 +14,7 @@ from earmark.data.folder import SAMPLE, TRUTH_TABLES, DataFolder
 from earmark.data.written import is_untouched
 from earmark.errors import EarmarkError
 from earmark.labels.choices import Choices, file_and_sheet, plain_path
-from earmark.labels.competitions import LAYOUTS, competition_of, read_competition
+from earmark.labels.competitions import competition_of, read_competition
 from earmark.labels.folders import are_splits, read_tag_folders
 from earmark.labels.formats import NO_NAMESAKE, TABLE_SUFFIXES, TEXT_SUFFIXES, FileReader, Unread
 from earmark.labels.gathering import Gathering
@@ -80,10 +80,9 @@ class Discovery:
             table = self._from_folders()
         elif main and not self._is_output(self.candidates[main]):
             table = self._read_only({main: (self.candidates[main], [""])}, f"lies beside {main}, which is read instead")
-        elif layout := competition_of(self.folder):
-            table = read_competition(self.folder, layout, self.choices, self.needs_audio)
-            its_own = {name for labelled in LAYOUTS[layout] for name in labelled.tables} | {"vocabulary.csv"}
-            used = {name for name in self.candidates if posixpath.basename(name).lower() in its_own}
+        elif competition := competition_of(self.folder):
+            table = read_competition(self.folder, competition, self.choices, self.needs_audio)
+            used = {name for name in self.candidates if posixpath.basename(name).lower() in competition.tables}
             self._pass_over(used, "is no part of the competition")
         else:
             table = self._read_all()

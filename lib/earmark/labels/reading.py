@@ -111,6 +111,7 @@ def _merged(prefixes: Sequence[str], tables: Sequence[LabelTable]) -> LabelTable
         for field in ("audio", "seconds", "skipped"):
             getattr(merged, field).update({prefix + name: value for name, value in getattr(table, field).items()})
         merged.paths |= {prefix + name: prefix + path for name, path in table.paths.items()}
+        merged.labelled_by_row |= {prefix + name for name in table.labelled_by_row}
         merged.notes += table.notes
         merged.headings |= table.headings
     merged.read_from = "; ".join(

@@ -67,6 +67,8 @@ class LabelTable:
     headings: set[str] = field(default_factory=set)  # of the tables that were read
     # The decisions, all with times, on recordings that have no labels. The rest of such a recording is unknown.
     reviewed: dict[str, list[Decision]] = field(default_factory=dict)
+    # Recordings whose times are a competition's rows: each tag sounds somewhere in its row, and other rows are unknown.
+    labelled_by_row: set[str] = field(default_factory=set)
 
     @property
     def tags(self) -> list[str]:

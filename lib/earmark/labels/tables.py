@@ -187,7 +187,8 @@ def _row_tags(columns: Columns, tags: Tags, has_events: bool) -> Iterator[list[s
         found: list[str] = []
         for cell, is_list in zip(row, are_lists, strict=True):
             parts = split_tags(cell)
-            found += [cell] if is_whole.lower() in YES or not (is_list or alone.issuperset(parts)) else parts
+            is_split = tags.are_lists or is_list or alone.issuperset(parts)
+            found += [cell] if is_whole.lower() in YES or not is_split else parts
         yield [from_text(tag) for tag in found if tag]
 
 

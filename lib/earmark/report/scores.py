@@ -23,6 +23,8 @@ MEANINGS = {
     "MAP@3": "gives a clip 1, 1/2 or 1/3 if its tag comes first, second or third, and else 0.",
     "accuracy": "is the share of clips whose top tag is right.",
     "mean AP": "is the mean of the tags' average precisions: it is 1 if each tag's clips outscore all other clips.",
+    "ROC-AUC": "is the chance that a clip with a tag outscores a clip without it, averaged over the tags. Guessing "
+    "gives 0.5.",
 }
 
 

@@ -1,4 +1,4 @@
-"""The competitions' metrics, over (clips, tags) arrays. Ties rank worst, so column order never matters."""
+"""The competitions' metrics, over (clips, tags) arrays. Ties never depend on the order of rows or columns."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from earmark.errors import EarmarkError
 from earmark.messages import counted
 
-METRIC_NAMES = {"lwlrap": "lwlrap", "map3": "MAP@3", "accuracy": "accuracy", "mean_ap": "mean AP"}
+METRIC_NAMES = {"lwlrap": "lwlrap", "map3": "MAP@3", "accuracy": "accuracy", "mean_ap": "mean AP", "roc_auc": "ROC-AUC"}
 
 
 def _ranks(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -60,6 +60,16 @@ def average_precision(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return means
 
 
+def roc_auc_per_tag(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each tag, the chance that a clip with it outscores one without, a tie counting half; NaN without both."""
+    areas = np.full(truth.shape[1], np.nan)
+    for tag in np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0)):
+        positives, negatives = scores[truth[:, tag], tag], np.sort(scores[~truth[:, tag], tag])
+        beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+        areas[tag] = beaten.mean() / (2 * len(negatives))
+    return areas
+
+
 def one_tag_each(truth: ArrayLike) -> bool:
     return bool(((np.asarray(truth) > 0).sum(axis=1) == 1).all())
 
@@ -103,9 +113,14 @@ def chance_lwlrap(truth: ArrayLike) -> float:
 
 def measure(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     """Every metric that applies. Those that rank a clip's tags count only the clips that have one."""
+    figures, areas = _ranking_figures(truth, scores), roc_auc_per_tag(truth, scores)
+    return figures if np.isnan(areas).all() else figures | {"roc_auc": float(np.nanmean(areas))}
+
+
+def _ranking_figures(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     tagged = truth.any(axis=1)
     if not tagged.all():
-        ranked = measure(truth[tagged], scores[tagged]) if tagged.any() and truth.shape[1] > 1 else {}
+        ranked = _ranking_figures(truth[tagged], scores[tagged]) if tagged.any() and truth.shape[1] > 1 else {}
         found = {"mean_ap": float(np.nanmean(average_precision(truth, scores)))} if tagged.any() else {}
         return ranked | found | {"clips": len(truth), "untagged": int((~tagged).sum())}
     figures = {"lwlrap": lwlrap(truth, scores), "chance_lwlrap": chance_lwlrap(truth)}

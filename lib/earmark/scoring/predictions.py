@@ -77,8 +77,9 @@ def score_file(predictions: Path, truth: Source) -> dict[str, dict[str, float]]:
         "private": (labels.usage == "private").to_numpy(),
         "verified": labels.manually_verified.map(bool).to_numpy(),
     }
+    meaningless = ("lwlrap", "chance_lwlrap", "roc_auc") if top_three else ()
     return {
-        name: {key: x for key, x in measure(true[rows], values[rows]).items() if not (top_three and "lwlrap" in key)}
+        name: {key: x for key, x in measure(true[rows], values[rows]).items() if key not in meaningless}
         for name, rows in subsets.items()
         if rows.any()
     }

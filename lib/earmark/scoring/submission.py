@@ -1,4 +1,4 @@
-"""The two competitions' submission formats."""
+"""The competitions' submission formats."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,12 +18,15 @@ def check_tags_fit(tags: Sequence[str], exam: Exam) -> None:
     """Refuse, before any work, a model whose tags the submission cannot hold."""
     if exam.top_three and (spaced := [tag for tag in tags if len(tag.split()) > 1]):
         raise EarmarkError(f"this submission separates tags by spaces, so it cannot hold {some(map(repr, spaced))}")
-    if exam.columns is not None and (foreign := [tag for tag in tags if tag not in exam.columns]):
+    if exam.columns is None or not (foreign := [tag for tag in tags if tag not in exam.columns]):
+        return
+    # Recordings of the wild also name species that are not scored. A model of another year lacks most that are.
+    if not (exam.row_seconds and 2 * (len(tags) - len(foreign)) >= len(exam.columns)):
         raise EarmarkError(f"the sample submission has no column for {some(foreign)}")
 
 
 def _header(exam: Exam, tags: Sequence[str]) -> list[str]:
-    return exam.header or ["fname", *(["label"] if exam.top_three else tags)]
+    return exam.header or [exam.name_heading, *(["label"] if exam.top_three else tags)]
 
 
 def format_submission(scores: pd.DataFrame, exam: Exam) -> str:
