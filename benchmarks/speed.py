@@ -1,9 +1,10 @@
 """earmark beside the plain versions, on the same cores and clips, in turns within one run.
 
-python benchmarks/speed.py DATA_FOLDER [--only features effects training scoring start notebooks loader]
+python benchmarks/speed.py DATA_FOLDER [--only features competition effects training scoring start notebooks loader]
 """
 
 import argparse
+import itertools
 import os
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import soundfile
 import torch
 from fastai.callback.core import Callback
 from torch.utils.flop_counter import FlopCounterMode
@@ -112,6 +114,38 @@ def features(data: Path, work: Path) -> Iterator[Row]:
             yield Row(f"40 files to {title}", *in_turns(theirs(peers.plain.features, names), partial(ours, names)))
         for peer, make, name in peers.FEATURE_PEERS:
             yield Row(f"40 files to `{name}`, against {peer}", *in_turns(theirs(make, [name]), partial(ours, [name])))
+
+
+def competition_clips(data: Path, folder: Path, count: int) -> list[Path]:
+    """WAV files of 0.3 to 30 s, with the competition's mean of about 8 s, each cut from another place in its clips."""
+    sounds = [soundfile.read(path, dtype="int16") for path in sorted((data / "fsd-clips/audio").iterdir())]
+    rng, paths = np.random.default_rng(0), [folder / f"tag-{n % 2}/{n}.wav" for n in range(count)]
+    for path, (samples, rate) in zip(paths, itertools.cycle(sounds)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        length = round(rate * np.clip(rng.lognormal(1.6, 1.1), 0.3, 30))
+        soundfile.write(path, np.resize(np.roll(samples, rng.integers(len(samples))), length), rate)
+    return paths
+
+
+def competition(data: Path, work: Path, count: int = 1200) -> Iterator[Row]:
+    """earmark's side is the whole command. The plain side has started and imported already."""
+    clips = competition_clips(data, work / "competition", count)
+
+    def ours() -> float:
+        shutil.rmtree(work / "cache", ignore_errors=True)
+        return seconds_of(lambda: earmark("features", work / "competition", *(f"--feature={name}" for name in SIX)))
+
+    with apart(cores()) as pool:
+
+        def theirs(paths: list[Path]) -> float:
+            shutil.rmtree(work / "plain", ignore_errors=True)
+            (work / "plain").mkdir()
+            save = partial(peers.save, peers.plain.features, SIX, work / "plain")
+            return seconds_of(lambda: list(pool.map(save, paths)))
+
+        theirs(clips[: 4 * cores()])
+        seconds = in_turns(partial(theirs, clips), ours, warm=False)
+        yield Row(f"{count:,} WAV files to all six 2019 features", *seconds)
 
 
 def effects(data: Path, work: Path) -> Iterator[Row]:
@@ -257,7 +291,9 @@ def loader(data: Path, work: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, effects, start, notebooks, scoring, training, loader)}
+    parts = {
+        part.__name__: part for part in (features, competition, effects, start, notebooks, scoring, training, loader)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds esc10 and fsd-clips")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

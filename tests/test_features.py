@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import earmark
 from earmark.audio.decode import Sound
 from earmark.features import transforms
+from earmark.features.cqt import cqt_magnitude
 from earmark.features.extract import Extractor
 from earmark.features.windows import covering_starts, cut_windows, training_starts
 from earmark.recipes.catalog import Catalog
@@ -117,3 +118,13 @@ def test_random_windows_stay_inside_the_cut_but_reach_all_of_an_uncut_clip():
     rng = np.random.default_rng(0)
     assert 2300 < training_starts(9000, WINDOWS_2019, 500, rng).max() <= 2784 - 348
     assert 8500 < training_starts(9000, WINDOWS_2018, 500, rng).max() <= 9000 - 315
+
+
+@given(st.sampled_from([12, 16, 24]), st.integers(13, 70), st.floats(30, 60), st.sampled_from([128, 192, 512]))
+@pytest.mark.filterwarnings("ignore")
+def test_any_cqt_matches_librosa(per_octave, bins, fmin, hop):
+    layout = {"bins_per_octave": per_octave, "fmin": fmin * 2 ** (6 - bins / per_octave)}  # no early downsampling
+    feature = Catalog().feature("cqt_weighted").model_copy(update={"rate": 8000, "hop": hop, "bins": bins, **layout})
+    samples = np.random.default_rng(0).standard_normal(8000, np.float32)
+    plain = np.abs(librosa.cqt(samples, sr=8000, hop_length=hop, n_bins=bins, **layout))
+    np.testing.assert_allclose(cqt_magnitude(samples, feature).T, plain, atol=1e-3)

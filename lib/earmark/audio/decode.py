@@ -178,4 +178,4 @@ def resample(sound: Sound, rate: int) -> Sound:
         return sound
     length = math.ceil(len(sound.samples) * rate / sound.rate)
     samples = soxr.resample(sound.samples, sound.rate, rate, quality="HQ")[:length]
-    return Sound(np.pad(samples, (0, length - len(samples))), rate)
+    return Sound(np.append(samples, np.zeros(length - len(samples), samples.dtype)), rate)

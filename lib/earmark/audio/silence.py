@@ -97,6 +97,8 @@ def kept_samples(sound: Sound, method: str) -> np.ndarray:
 
 
 def keep_and_normalise(sound: Sound, keep: np.ndarray) -> Sound:
-    samples = sound.samples[keep]
-    samples /= np.float32(peak_of(samples) or 1)
+    first, count = keep.argmax(), np.count_nonzero(keep)
+    stretch = slice(first, first + count)
+    samples = sound.samples[stretch if keep[stretch].all() else keep]  # a slice is many times faster than a mask
+    samples = samples / np.float32(peak_of(samples) or 1)
     return Sound(np.multiply(samples, np.float32(PEAK), out=samples), sound.rate)

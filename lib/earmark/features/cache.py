@@ -25,6 +25,7 @@ from earmark.audio.store import cache_root, note_file
 from earmark.errors import UnreadableAudio
 from earmark.features.extract import Extractor
 from earmark.files import digest_of, write_whole
+from earmark.memory import reuse_freed_memory
 from earmark.messages import progress_bar
 from earmark.parallel import cores, on_all_cores
 from earmark.recipes.settings import Feature
@@ -146,6 +147,7 @@ class Cache:
             source, decoded = queue.take()
             return source, self._build(source, decoded, wanted[source]) if isinstance(decoded, Decoded) else decoded
 
+        reuse_freed_memory()
         warm = {source: summary for source in wanted if (summary := self._warm(source, wanted[source]))}
         cold = [source for source in wanted if source not in warm]
         with progress_bar(len(cold), "features") as bar:

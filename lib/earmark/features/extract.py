@@ -20,8 +20,8 @@ def standardise(values: np.ndarray) -> np.ndarray:
     """Zero mean and unit deviation over the whole clip; zeros for a constant one."""
     if values.min() == values.max():
         return np.zeros_like(values)
-    centred = values - np.float32(values.mean(dtype=np.float64))
-    return np.divide(centred, np.float32(np.sqrt(np.square(centred).mean(dtype=np.float64))), out=centred)
+    centred = values - values.mean()  # numpy sums in pairs, so float32 is exact enough
+    return np.divide(centred, np.sqrt(np.square(centred).mean()), out=centred)
 
 
 class Extractor:

@@ -1,5 +1,6 @@
 """Spectrograms, before standardising. Each takes a `Signal` and gives (frames, bins)."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from earmark.features.yamnet import mel_magnitudes
 from earmark.recipes.settings import Feature
 
 LEAST_POWER = 1e-10
+WEIGHTED_RANGE_DB = 99
 SILENT_POWER, HIGHEST_MAGNITUDE = np.float32(1e-20), 1e15  # within the range of float32
 
 
@@ -30,7 +32,7 @@ class Signal:
 
 def decibels(power: np.ndarray, top_db: float) -> np.ndarray:
     """Power in dB, at most `top_db` under its highest. Overwrites `power`."""
-    np.maximum(power, max(LEAST_POWER, power.max() * 10 ** (-top_db / 10)), out=power)
+    power.clip(max(LEAST_POWER, power.max() * 10 ** (-top_db / 10)), np.inf, out=power)
     return np.multiply(np.log10(power, out=power), 10, out=power)
 
 
@@ -39,14 +41,21 @@ def _levels(power: np.ndarray) -> np.ndarray:
     return np.multiply(np.log10(np.add(power, SILENT_POWER, out=power), out=power), 10, out=power)
 
 
+@functools.cache
+def _mel_weights(feature: Feature) -> np.ndarray:
+    return to_mel(a_weighting(np.fft.rfftfreq(feature.fft, 1 / feature.rate))[None], feature)
+
+
 def mel_of_log(signal: Signal, feature: Feature) -> np.ndarray:
     raised = signal.stft(feature) + 1
     return to_mel(np.log10(raised, out=raised), feature)
 
 
 def mel_of_weighted(signal: Signal, feature: Feature) -> np.ndarray:
-    weights = a_weighting(np.fft.rfftfreq(feature.fft, 1 / feature.rate))
-    return to_mel(decibels(signal.stft(feature) ** 2, top_db=99), feature) + to_mel(weights[None], feature)
+    magnitude = signal.stft(feature)
+    raised = magnitude.clip(max(LEAST_POWER**0.5, magnitude.max() * 10 ** (-WEIGHTED_RANGE_DB / 20)), np.inf)
+    # The filters are linear, so scaling to dB and weighting can wait for their few outputs.
+    return 20 * to_mel(np.log10(raised, out=raised), feature) + _mel_weights(feature)
 
 
 def weighted_cqt(signal: Signal, feature: Feature) -> np.ndarray:

@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from earmark.memory import reuse_freed_memory
 from earmark.networks import build_network
 from earmark.recipes.settings import Recipe
 from earmark.tagging.frame_scorer import scorer_for
-from earmark.tagging.hardware import best_device, exact_inference, reuse_freed_memory, training_autocast
+from earmark.tagging.hardware import best_device, exact_inference, training_autocast
 from earmark.tagging.scorer import as_input, windows_per_step
 
 

@@ -16,11 +16,12 @@ from earmark.features.extract import Extractor
 from earmark.features.levels import levelled
 from earmark.features.windows import cut_windows
 from earmark.files import digest_of
+from earmark.memory import reuse_freed_memory
 from earmark.networks.encoders import BeforeClassifier, YamnetLayers, before_classifier
 from earmark.networks.portable import is_portable
 from earmark.networks.yamnet import YAMNet
 from earmark.recipes.settings import PROBE, YAMNET, Plan
-from earmark.tagging.hardware import best_device, exact_inference, on_all_threads, reuse_freed_memory
+from earmark.tagging.hardware import best_device, exact_inference, on_all_threads
 from earmark.tagging.model_file import Header, State, Weights
 from earmark.tagging.networks import ENCODER, stored_networks
 from earmark.tagging.scorer import as_input, require_finite, windows_per_step

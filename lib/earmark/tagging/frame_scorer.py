@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from earmark.features.levels import levelled
 from earmark.features.windows import covering_starts, cut_windows
+from earmark.memory import reuse_freed_memory
 from earmark.recipes.settings import YAMNET, Recipe, Windows
 from earmark.scoring.frames import pooled_over_time
-from earmark.tagging.hardware import exact_inference, on_all_threads, reuse_freed_memory
+from earmark.tagging.hardware import exact_inference, on_all_threads
 from earmark.tagging.scorer import Scorer, as_input, require_finite, windows_per_step
 from earmark.tagging.yamnet_model import at_true_level
 

@@ -1,8 +1,6 @@
 """Choices made from the hardware."""
 
-import ctypes
 import functools
-import platform
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -70,16 +68,6 @@ def training_dtype(device: torch.device, network: nn.Module | None = None) -> to
 def training_autocast(device: torch.device, network: nn.Module | None = None) -> torch.autocast:
     dtype = training_dtype(device, network)
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
-
-
-@functools.cache
-def reuse_freed_memory() -> None:
-    """glibc returns each large tensor to the system and pays page faults to get it back, every step. Stop that."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)
 
 
 @contextmanager

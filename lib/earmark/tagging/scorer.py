@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
 from earmark.features.windows import covering_starts, cut_windows, sparse_starts
+from earmark.memory import reuse_freed_memory
 from earmark.networks.streamlined import streamlined
 from earmark.recipes.settings import Recipe, Windows
 from earmark.scoring.frames import PLAIN_POOLINGS
 from earmark.tagging.hardware import (
     exact_inference,
     on_all_threads,
-    reuse_freed_memory,
     training_dtype,
     values_per_step,
 )

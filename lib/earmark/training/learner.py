@@ -15,10 +15,11 @@ from torch import nn
 
 from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset
+from earmark.memory import reuse_freed_memory
 from earmark.networks import build_network
 from earmark.networks.custom import adopted, scores_frames
 from earmark.recipes.settings import PROBE, Recipe
-from earmark.tagging.hardware import best_device, reuse_freed_memory, training_autocast, training_dtype
+from earmark.tagging.hardware import best_device, training_autocast, training_dtype
 from earmark.tagging.model_file import load_model
 from earmark.training.adapt import adapted
 from earmark.training.audio_learner import AudioLearner
