@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -139,6 +140,8 @@ def test_a_few_decisions_in_one_recording_give_a_detector(night, tmp_path, accep
     run = earmark.train(data, tmp_path / "second", start_from=first.folder)
     assert (run.record.start.model, run.record.start.notes) == (str(first.folder), ())
     assert {"report.html", "oof.csv", "metrics.json"} <= {path.name for path in run.folder.iterdir()}
+    (difference,) = earmark.compare(first, run).differences.values()
+    assert difference.change == pytest.approx(0, abs=1e-6)  # the same decisions on the same vectors
     shutil.rmtree(first.folder)
     tagger = earmark.Tagger.load(run.folder)
     assert list(tagger.scan(night).start) == pytest.approx(LOW, abs=0.5)
@@ -152,6 +155,13 @@ def test_heads_on_a_trained_model_say_what_it_has_seen(beeps, tmp_path):
     assert metrics["accuracy"] == 1
     assert "was trained on 27 of the validation clips" in metrics["start_from"]["notes"][0]
     assert earmark.train(beeps.record.data, tmp_path).record == run.record
+    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    note, opening = (paragraph.text for paragraph in page.find_all("p")[:2])
+    assert "was trained on 27" in note and opening.startswith("The model's top tag is right for 100%")
+    assert page.find("h2", string="Precision and recall").find_next("img")["src"].startswith("data:image/png")
+    assert "near the top of a clip's ranking" in page.text
+    comparison = earmark.compare(beeps, run)
+    assert comparison.differences[str(run.folder)].other == 1 and list(comparison.histories) == [str(beeps.folder)]
 
 
 def test_a_network_continues_with_its_tags_outputs_in_their_new_places(beeps, tmp_path):

@@ -17,7 +17,7 @@ from earmark.execution.child import Answer, Child
 
 FOR_KERNELS = (
     *("ipykernel.kernelapp", "ipykernel.debugger", "matplotlib.pyplot", "matplotlib.backends.backend_agg"),
-    *("earmark.runs.parameters", "earmark.report.mistakes", "earmark.report.events", "earmark.report.verdict"),
+    *("earmark.runs.parameters", "earmark.report.findings", "earmark.report.verdict"),
 )
 FOR_MODELS = ("earmark.tagging.tagger", "earmark.tagging.submit")
 FOR_TRAINING = ("earmark.training.learner", "earmark.report.training", "earmark.runs.trial", "torch._dynamo", "timm")

@@ -1,7 +1,6 @@
 """Single clips, to see and to hear."""
 
 import base64
-import html
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +21,7 @@ from earmark.features.extract import Extractor
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Feature
 from earmark.report.data import silence_methods
-from earmark.report.exhibit import Exhibit
+from earmark.report.exhibit import Exhibit, picture
 from earmark.report.spectrogram import draw_spectrogram, plot_sound
 from earmark.report.style import BLUE, RED, panels
 
@@ -88,10 +87,8 @@ def seen_and_heard(
     sound: Sound, caption: str, start: float = 0, events: Mapping[str, Sequence[Event]] | None = None
 ) -> str:
     """`plot_sound` and a play button, as HTML that needs no other file."""
-    content = io.BytesIO()
-    plot_sound(sound, whole_band(sound.rate), caption, start, events).savefig(content, format="jpeg")
-    source = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
-    return f'<p><img alt="{html.escape(caption)}" src="{source}"><br>{player(sound)}</p>'
+    figure = plot_sound(sound, whole_band(sound.rate), caption, start, events)
+    return f"<p>{picture(figure, 'jpeg', caption)}<br>{player(sound)}</p>"
 
 
 def see_and_hear(clips: Sequence[Clip]) -> Exhibit:

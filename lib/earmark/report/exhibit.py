@@ -1,7 +1,9 @@
 """What a notebook's cell shows: figures and tables under the words that explain them, and source code."""
 
+import base64
 import html
 import inspect
+import io
 from functools import partial
 from typing import Any
 
@@ -23,10 +25,31 @@ class Exhibit:
         self.title, self.text = title, text
         self.contents = [content for content in contents if content is not None]
 
-    def _ipython_display_(self) -> None:
+    def _parts(self) -> list[Figure | pd.DataFrame | str]:
         heading = f"<h2>{html.escape(self.title)}</h2>" if self.title else ""
-        for content in (f"{heading}<p>{self.text}</p>", *self.contents):
-            display(HTML(content) if isinstance(content, str) else content)
+        return [f"{heading}<p>{self.text}</p>", *self.contents]
+
+    def _ipython_display_(self) -> None:
+        for part in self._parts():
+            display(HTML(part) if isinstance(part, str) else part)
+
+    def as_html(self) -> str:
+        """What a notebook would show, for a page that is made without one."""
+        return "".join(f'<div class="output_subarea">{_as_html(part, self.title)}</div>' for part in self._parts())
+
+
+def picture(figure: Figure, kind: str, description: str) -> str:
+    """An `img` element that holds the figure as a "png" or a "jpeg"."""
+    content = io.BytesIO()
+    figure.savefig(content, format=kind)
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/{kind};base64,{encoded}">'
+
+
+def _as_html(part: Figure | pd.DataFrame | str, title: str) -> str:
+    if isinstance(part, Figure):
+        return picture(part, "png", title)
+    return part.to_html() if isinstance(part, pd.DataFrame) else part
 
 
 def show_all(*exhibits: Exhibit | None) -> None:

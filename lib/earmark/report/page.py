@@ -2,17 +2,18 @@
 
 import functools
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import nbformat
-import pandas as pd
 
 from earmark.files import write_whole
 
-if TYPE_CHECKING:  # importing it takes longer than a run of heads
+if TYPE_CHECKING:  # each kind of report does without the other's imports
     from nbconvert import HTMLExporter
+
+    from earmark.report.exhibit import Exhibit
 
 SECTIONS = ("04_ensemble", "05_submission", "03_train", "01_eda", "02_features")
 LEFT_OUT = {"parameters", "injected-parameters", "how-to"}  # cell tags
@@ -56,7 +57,7 @@ def _body(path: Path) -> str:
 
 def write_report(notebooks: Path, path: Path, title: str, notes: Sequence[str] = ()) -> None:
     """The page of the executed notebooks in that folder, under these notes."""
-    parts = [f"<p>{html.escape(note)}</p>" for note in notes]
+    parts = []
     for section in SECTIONS:
         found = sorted(p for p in notebooks.glob(f"{section}*.ipynb") if not p.stem.endswith(".unfinished"))
         if section == "03_train" and found:  # one per job, folded away
@@ -68,19 +69,19 @@ def write_report(notebooks: Path, path: Path, title: str, notes: Sequence[str] =
             parts.append(f"<section><h1>Training</h1><p>{JOBS}</p>{''.join(jobs)}</section>")
         else:
             parts += [f"<section>{_body(notebook)}</section>" for notebook in found]
-    _write_page(path, title, parts)
+    _write_page(path, title, notes, parts)
 
 
-def write_short_report(path: Path, title: str, lines: Sequence[str], per_tag: pd.DataFrame) -> None:
-    """For a run that has no notebooks."""
-    text = html.escape("\n".join(lines))
-    _write_page(path, title, [f"<pre>{text}</pre>", per_tag.to_html(float_format="{:.3f}".format, na_rep="")])
+def write_exhibits(exhibits: Iterable["Exhibit"], path: Path, title: str, notes: Sequence[str] = ()) -> None:
+    """The same page for a run that has no notebooks."""
+    shown = "".join(exhibit.as_html() for exhibit in exhibits)
+    _write_page(path, title, notes, [f"<section><h1>Scores</h1>{shown}</section>"])
 
 
-def _write_page(path: Path, title: str, parts: Sequence[str]) -> None:
+def _write_page(path: Path, title: str, notes: Sequence[str], parts: Sequence[str]) -> None:
     name = f"earmark report: {html.escape(title)}"
     head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{name}</title>'
-    body = f"<header>{name}</header>{''.join(parts)}"
+    body = "".join([f"<header>{name}</header>", *(f"<p>{html.escape(note)}</p>" for note in notes), *parts])
     write_whole(
         path, f'<!doctype html><html lang="en"><head>{head}<style>{STYLE}</style></head><body>{body}</body></html>'
     )

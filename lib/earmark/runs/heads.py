@@ -1,5 +1,6 @@
 """A run of heads on an earlier model's cached vectors. It takes seconds, so it needs no notebooks or workers."""
 
+import html
 import time
 from collections.abc import Sequence
 
@@ -10,10 +11,12 @@ import torch
 from earmark.features.dataset import Dataset
 from earmark.messages import progress_bar
 from earmark.networks.head import Head, Whitening
-from earmark.report.page import write_short_report
-from earmark.runs.results import load_ensemble, save_ensemble, summary_lines
+from earmark.report.exhibit import Exhibit
+from earmark.report.findings import findings
+from earmark.report.page import write_exhibits
+from earmark.report.verdict import verdict
+from earmark.runs.results import load_ensemble, save_ensemble
 from earmark.runs.run import Run
-from earmark.scoring import mistakes
 from earmark.scoring.detection import compressed
 from earmark.scoring.frames import held_out_scores
 from earmark.tagging.encoder import Block, Encoder
@@ -25,7 +28,7 @@ from earmark.training.head import evidence_of, solve_head
 
 
 def train_heads(run: Run, dataset: Dataset, encoder: Encoder, folds: Sequence[int]) -> None:
-    """Solve the unfinished ones of these folds, then write the model, the metrics and a short report."""
+    """Solve the unfinished ones of these folds, then write the model, the metrics and the report."""
     clips, cache, tags = sorted(dataset.corpus.curated, key=lambda clip: clip.name), VectorCache(encoder), run.tags
     blocks: list[list[Block]] = []
     with progress_bar(len(clips), "vectors") as bar:
@@ -55,6 +58,14 @@ def train_heads(run: Run, dataset: Dataset, encoder: Encoder, folds: Sequence[in
         )
         header = Header(tags=tuple(tags), plan=run.plan, folds=(job.fold,), encoder=encoder.header)
         save_model(job.model, header, {(job.recipe.name, job.fold): head.state_dict() | shared})
-    save_ensemble(run, ensemble := load_ensemble(run))
-    lines = [*summary_lines(run), *dataset.notes()]
-    write_short_report(run.folder / "report.html", run.plan.name, lines, mistakes.per_tag(ensemble))
+    _report(run, dataset)
+
+
+def _report(run: Run, dataset: Dataset) -> None:
+    """What 04_ensemble does, here and now: a kernel would take longer to start than the heads took."""
+    ensemble = load_ensemble(run)
+    metrics = save_ensemble(run, ensemble)
+    exhibits = [verdict(ensemble, metrics, run.folds), *findings(ensemble, metrics, run.plan, dataset.corpus)]
+    exhibits += [Exhibit("", html.escape(note)) for note in dataset.notes()]
+    notes = run.record.start.notes if run.record.start else ()
+    write_exhibits(exhibits, run.folder / "report.html", run.plan.name, notes)

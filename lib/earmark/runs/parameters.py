@@ -81,16 +81,18 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     )
 
 
+def train_first_fold(run: Run) -> Run:
+    """Train it now, as 03_train would, unless the run has a finished fold."""
+    for job in [] if run.finished_folds else run.jobs(run.folds[:1]):
+        if not job.finished:
+            say(f"Training {job}, as 03_train would")
+            job.train(run.dataset(job.recipe))
+    return run
+
+
 def trained_run(run: Any) -> Run:
     """The named run, or else the demo's, with its first fold trained now if it has none."""
-    if run != "":
-        return Run(_folder(run))
-    opened = open_run("")
-    for job in [] if opened.finished_folds else opened.jobs(opened.folds[:1]):
-        if not job.finished:
-            say(f"Training the demo's {job}, as 03_train would")
-            job.train(opened.dataset(job.recipe))
-    return opened
+    return Run(_folder(run)) if run != "" else train_first_fold(open_run(""))
 
 
 def fused_run(run: Any) -> Run:
