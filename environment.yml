@@ -29,6 +29,7 @@ dependencies:
   - typer
   - tornado>=6.4
   - tqdm
+  - transformers>=5
   - joblib>=1.4
   - threadpoolctl
   - filelock

@@ -67,7 +67,7 @@ def test_mistakes_are_named(name, setting, message):
         ('[recipes]\nbase = "mel-avg"', "own heading"),
         ('[recipes.mine]\nbase = "mine"', "its own base"),
         ('[recipes.mine]\nbase = "mel-avg"\nepoch = 3', "did you mean 'epochs'"),
-        ('[recipes.demo]\nbase = "mel-avg"', "is taken"),
+        ('[recipes.a]\nbase = "mel-avg"\n[ensembles.a]\nmembers = ["mel-avg"]', "both a recipe and an ensemble"),
         ('[ensembles.mine]\nmembers = ["mel-avg", "mel-avg"]', "once"),
     ],
 )
@@ -75,3 +75,15 @@ def test_mistakes_in_a_users_catalog_are_named(tmp_path, content, message):
     (tmp_path / "mine.toml").write_text(content)
     with pytest.raises(EarmarkError, match=message):
         Catalog(tmp_path / "mine.toml").plan("mine")
+
+
+def test_a_users_entry_wins_over_a_built_in_one_and_leaves_the_others_alone(tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        '[recipes.quick]\nbase = "mel-avg"\n[recipes.default]\nbase = "default"\nepochs = 3\n'
+        '[features.levels]\nbase = "levels"\nbins = 40\n[recipes.mine]\nbase = "scratch"\nfeature = "levels"\n'
+    )
+    mine, built_in = Catalog(tmp_path / "mine.toml"), Catalog()
+    assert mine.plan("quick").recipes == (built_in.recipe("mel-avg").model_copy(update={"name": "quick"}),)
+    assert mine.plan("default") == built_in.plan("default", epochs=3)
+    assert mine.recipe("mine").feature.bins == 40
+    assert (mine.plan("best"), mine.plan("scratch")) == (built_in.plan("best"), built_in.plan("scratch"))

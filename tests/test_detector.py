@@ -111,7 +111,7 @@ def test_the_resolution_follows_the_events(tmp_path, monkeypatch, seconds, frame
     monkeypatch.setattr("earmark.training.adapt._has_yamnet", lambda: True)
     plan = Catalog().plan("default")
     fitted = plan_for_labels(plan, load_corpus(tmp_path, plan))
-    assert (1 / fitted.features[0].frame_rate, fitted.uses_yamnet) == (frame, seconds > 1)
+    assert (1 / fitted.features[0].frame_rate, bool(fitted.probes)) == (frame, seconds > 1)
 
 
 def drawn(data, **settings):

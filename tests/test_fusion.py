@@ -53,3 +53,13 @@ def test_the_reported_score_gains_nothing_from_fitting_to_noise(folds):
     chance = (1 + 1 / 2 + 1 / 3) / 5
     assert np.mean(fitted) > chance + 0.1
     assert np.mean(reported) < chance + 0.02
+
+
+def test_a_fitted_geometric_mean_finds_the_true_exponents_and_drops_what_adds_nothing():
+    rng = np.random.default_rng(0)
+    first, second, noise = rng.normal(size=(3, 4000, 5))
+    truth = np.eye(5, dtype=bool)[(3 * first + second + rng.gumbel(size=first.shape)).argmax(axis=1)]
+    scores = {name: np.exp(x - 9) for name, x in {"copy": first, "a": first, "b": second, "noise": noise}.items()}
+    fitted = fit(Fusion(name="all", method="fitted-geometric", parts=tuple(scores)), scores, truth)
+    np.testing.assert_allclose(fitted.weights, [0, 0.75, 0.25, 0], atol=0.02)
+    assert fitted.only(scores).members == ["a", "b"]

@@ -1,20 +1,25 @@
-"""Heads on a frozen YAMNet, alone and as `default`'s partner."""
+"""Heads on a frozen YAMNet, and the search for the members that suit the data."""
 
 import json
+from dataclasses import replace
 
+import huggingface_hub
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from safetensors import safe_open
 
 import earmark
 from earmark.audio.decode import decode
 from earmark.audio.source import Source
 from earmark.data.layouts import load_corpus
+from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
 from earmark.recipes.catalog import Catalog
 from earmark.runs.run import Run, plan_for
-from earmark.training import adapt
+from earmark.training import search, vectors
+from earmark.training.choice import Needs, choose_members
 from helpers import read_csv, train_in_process, write_beeps
 
 
@@ -25,7 +30,7 @@ def run(real_data, tmp_path_factory):
     rows.query("fold < 4 and labels in ('dog', 'rooster', 'rain')").to_csv(home / "labels.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EARMARK_BACKBONES", str(real_data.parent / "models"))
-        plan = Catalog().plan("yamnet-probe", clips_per_epoch=240)
+        plan = Catalog().plan("quick")
         return train_in_process(home, tmp_path_factory.mktemp("run"), plan, (1, 2))
 
 
@@ -56,17 +61,49 @@ def test_a_setting_or_a_base_means_the_fine_tuned_network_alone(tmp_path):
     (tmp_path / "mine.toml").write_text('[recipes.mine]\nbase = "default"\n')
     catalog = Catalog(tmp_path / "mine.toml")
     plans = catalog.plan("default", seed=3), catalog.plan("default", epochs=3), catalog.plan("mine")
-    assert [list(plan.by_name) for plan in plans] == [["default", "yamnet-probe"], ["default"], ["mine"]]
-
-
-def test_without_yamnet_default_goes_on_and_a_resumed_run_keeps_its_members(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("EARMARK_BACKBONES", str(tmp_path))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setattr(adapt, "_has_yamnet", adapt._has_yamnet.__wrapped__)
-    dataset, folder = prepare(load_corpus(write_beeps(tmp_path / "data", 4))), tmp_path / "run"
-    assert Run.start(folder, plan_for(folder, None, None, {}), dataset).plan.pretrained == [
-        "mobilenetv3_large_100.ra_in1k"
+    assert [list(plan.by_name) for plan in plans] == [
+        ["default", "yamnet-probe", "whisper-probe"],
+        ["default"],
+        ["mine"],
     ]
-    assert "Training without YAMNet" in capsys.readouterr().err
-    monkeypatch.setattr(adapt, "_has_yamnet", lambda: True)
-    assert list(Run.start(folder, plan_for(folder, None, None, {}), dataset).plan.by_name) == ["default"]
+
+
+def test_a_fold_is_never_mixed_into_another_and_its_vectors_are_made_once(run, monkeypatch):
+    (recipe,) = run.plan.recipes
+    dataset = run.dataset(recipe)
+    with monkeypatch.context() as patch:
+        patch.setattr(vectors, "encode", None)
+        before = vectors.parts_of(dataset, recipe)
+    swapped = {"dog": ("rain",), "rain": ("rooster",), "rooster": ("dog",)}
+    clips = [replace(clip, tags=swapped[clip.tags[0]]) if clip.fold == 1 else clip for clip in dataset.corpus.clips]
+    after = vectors.parts_of(replace(dataset, corpus=replace(dataset.corpus, clips=clips)), recipe)
+    same = {fold: torch.equal(before[fold].mixed.truth, after[fold].mixed.truth) for fold in before}
+    assert same == {1: False, 2: True, 3: True}
+
+
+def test_default_leaves_out_whisper_without_speech_and_the_network_where_heads_are_enough(run, monkeypatch):
+    dataset = run.dataset(run.plan.recipes[0])
+
+    def members(**needs):
+        return list(choose_members(Catalog().plan("default"), dataset, Needs(**needs)).plan.by_name)
+
+    assert members(network=False) == ["default", "yamnet-probe"]  # too few clips to tell
+    monkeypatch.setattr(search, "ENOUGH_WINDOWS", 40)
+    assert (members(network=False), members(network=True)) == (["yamnet-probe"], ["default", "yamnet-probe"])
+
+
+def test_with_no_weights_default_goes_on_and_says_so_and_a_resumed_run_keeps_its_members(tmp_path, monkeypatch, capsys):
+    dataset, folder = prepare(load_corpus(write_beeps(tmp_path / "data", 4))), tmp_path / "run"
+    with monkeypatch.context() as patch:
+        patch.setenv("EARMARK_BACKBONES", str(tmp_path))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        patch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        patch.setattr(vectors, "_yamnet", vectors.pretrained_yamnet)
+        run = Run.start(folder, plan_for(folder, None, None, {}), dataset)
+        with pytest.raises(EarmarkError, match="quick has no encoder to use"):
+            Run.start(tmp_path / "quick", Catalog().plan("quick"), dataset)
+    assert (list(run.plan.by_name), run.plan.pretrained) == (["scratch"], [])
+    said = capsys.readouterr().err
+    assert len(run.record.chosen) == 4 and all(note in said for note in run.record.chosen)
+    assert Run.start(folder, plan_for(folder, None, None, {}), dataset).plan == run.plan

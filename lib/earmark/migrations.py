@@ -18,7 +18,7 @@ RECIPES_BY_VERSION: dict[str, dict[str, dict[str, Any]]] = {
         "resnet": {"feature": "logmel_long"},
     },
 }
-UNPARTNERED_VERSIONS = ("0.2.0",)  # whose `default` and `best` had no heads on YAMNet
+VERSIONS_WITHOUT_SEARCHES = ("0.2.0",)  # whose `default` and `best` were their networks alone
 
 
 def check_format(path: Path, number: int, of_a_job: bool = False) -> None:

@@ -71,6 +71,7 @@ def kernel(
 ) -> None:
     """Write a Kaggle dataset and kernel that make a submission, or that train."""
     from earmark.recipes.catalog import Catalog, parse_settings
+    from earmark.runs.run import fold_number
 
     if model and not (recipe or folds or settings or catalog or after):
         from earmark.kaggle.bundle import submission_bundle
@@ -80,6 +81,6 @@ def kernel(
         plan = Catalog(catalog).plan(recipe, **parse_settings(settings or []))
         from earmark.kaggle.bundle import training_bundle
 
-        print(training_bundle(plan, folds or [], output, user, competition, gpu, after))
+        print(training_bundle(plan, [*map(fold_number, folds or [])], output, user, competition, gpu, after))
     else:
         raise EarmarkError("give either a run with any --fast, or --train RECIPE with any --fold, --set and --after")

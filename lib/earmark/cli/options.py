@@ -14,7 +14,9 @@ Tables = Annotated[list[Path] | None, Option("--table", help="Read labels from t
 Model = Annotated[Path, Argument(help="A run folder, its model.safetensors, or yamnet.")]
 RunFolder = Annotated[Path, Option("--output", "-o", help="The run folder.")]
 CatalogFile = Annotated[Path | None, Option(help="A TOML file that adds to the catalog.")]
-Folds = Annotated[list[int] | None, Option("--fold", help="Train only this fold; repeatable.")]
+Folds = Annotated[
+    list[str] | None, Option("--fold", help="Train only this fold; repeatable. `all` trains on all the data.")
+]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
 Audio = Annotated[list[Path], Argument(help="Audio files or folders.")]
 Fast = Annotated[bool, Option("--fast", help="Nearly the same scores, sooner.")]

@@ -41,7 +41,7 @@ def load_corpus(data: Path | Sequence[Path], plan: Plan | None = None, choices: 
             clips.append(Clip(name, tags, source, first.noisy, first.confirmed, first.group, first.fold))
     cut, split_notes = (stretches if plan and plan.hears_time else excerpts)(recordings, clips)
     reviewed, review_notes = reviewed_clips(table)
-    if reviewed and plan and (not plan.hears_time or plan.without_partner().uses_yamnet):
+    if reviewed and plan and (not plan.hears_time or (plan.probes and not (plan.search and plan.networks))):
         raise EarmarkError(f"{plan.name} cannot learn from decisions on events; use default, scratch or --start-from")
     clips += [*cut, *reviewed]
     if reviewed and not any(clip.tags for clip in clips):

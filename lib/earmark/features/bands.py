@@ -15,7 +15,7 @@ class Bands:
     """Measures stretches of a (frames, bins) spectrogram in dB against its own background."""
 
     def __init__(self, spectrogram: np.ndarray, feature: Feature) -> None:
-        self.spectrogram, self.hertz = spectrogram, mel_edges(feature)
+        self.spectrogram, self.hertz, self.is_waveform = spectrogram, mel_edges(feature), feature.is_waveform
 
     @cached_property
     def background(self) -> np.ndarray:
@@ -24,6 +24,8 @@ class Bands:
 
     def of(self, start: int, stop: int) -> tuple[float, float]:
         """In Hz: from the lowest to the highest bin that stands out, and is within 25 dB of the strongest such bin."""
+        if self.is_waveform:
+            return np.nan, np.nan
         frames = self.spectrogram[start:stop].astype(float)
         levels = 10 * np.log10((10 ** (frames / 10)).mean(axis=0))
         rise = levels - self.background

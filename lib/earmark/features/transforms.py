@@ -73,10 +73,17 @@ def yamnet(signal: Signal, feature: Feature) -> np.ndarray:
     return _levels(np.square(mel_magnitudes(signal.samples).clip(max=HIGHEST_MAGNITUDE)))
 
 
+def waveform(signal: Signal, feature: Feature) -> np.ndarray:
+    """The samples themselves, a hop to a frame, within the range of float16."""
+    samples = signal.samples.clip(-6e4, 6e4)
+    return np.pad(samples, (0, feature.hop - len(samples) % feature.hop)).reshape(-1, feature.hop)
+
+
 TRANSFORMS: dict[str, Callable[[Signal, Feature], np.ndarray]] = {
     "mel_of_log": mel_of_log,
     "mel_of_weighted": mel_of_weighted,
     "weighted_cqt": weighted_cqt,
     "log_of_mel": log_of_mel,
     "yamnet": yamnet,
+    "waveform": waveform,
 }

@@ -57,4 +57,8 @@ def cut_windows(
     offsets, middle = np.arange(windows.frames), windows.frames / 2
     if speeds is not None:
         offsets = np.round(middle + (offsets - middle) * speeds[:, None]).astype(int)
-    return spectrogram.take((starts[:, None] + offsets) % len(spectrogram), axis=0).transpose(0, 2, 1)
+    rows = starts[:, None] + offsets
+    cut = spectrogram.take(rows % len(spectrogram), axis=0)
+    if not windows.repeats:
+        cut[(rows < 0) | (rows >= len(spectrogram))] = 0
+    return cut.transpose(0, 2, 1)

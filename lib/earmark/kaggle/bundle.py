@@ -27,7 +27,6 @@ from earmark.runs.estimate import Stopwatch
 from earmark.runs.run import check_fold
 from earmark.tagging.hardware import device_name
 from earmark.tagging.model_file import FILE_NAME, load_model, model_path
-from earmark.training.adapt import usable
 
 COMPETITION_2018, COMPETITION_2019 = "freesound-audio-tagging", "freesound-audio-tagging-2019"
 TEST_CLIPS = {COMPETITION_2018: 9400, COMPETITION_2019: 4481}
@@ -80,7 +79,7 @@ def training_bundle(
     for fold in folds if competition in TEST_CLIPS else []:
         check_fold(fold, list(range(1, FOLDS + 1)))
     watch = Stopwatch(tags=2)
-    for recipe in usable(plan).recipes:
+    for recipe in plan.networks:
         watch.speed(recipe)  # a recipe that cannot run should fail here, not on Kaggle
     jobs, epochs = len(plan.recipes) * (len(set(folds)) or FOLDS), max(recipe.epochs for recipe in plan.recipes)
     note = (
@@ -88,7 +87,7 @@ def training_bundle(
         "Time a small one first, with --fold 1 --set epochs=2."
     )
     payload = json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()
-    files = {TRAINING_FILE: payload, PACKAGE_FILE: _package(usable(plan))}
+    files = {TRAINING_FILE: payload, PACKAGE_FILE: _package(plan)}
     return "\n".join(
         [note, _write(folder, "train", plan.name, files, user, competition, gpu is not False, after=after)]
     )

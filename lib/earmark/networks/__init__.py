@@ -9,7 +9,6 @@ from earmark.errors import EarmarkError, choose
 from earmark.networks import agafonov, crnn, own, paischer, seresnet
 from earmark.networks.backbones import Backbone
 from earmark.networks.detector import VIEWS, Detector
-from earmark.networks.probe import Heads, Probe
 from earmark.networks.yamnet_body import YamnetBody
 from earmark.recipes.settings import CUSTOM, PROBE, TUNED_YAMNET, Recipe
 
@@ -44,9 +43,7 @@ def _network(recipe: Recipe, tags: int) -> nn.Module:
             return Detector(body, body.channels, tags, bins)
         return nn.Sequential(body, *own.head(body.channels, tags))
     if recipe.network == PROBE:
-        from earmark.networks.yamnet_weights import pretrained_yamnet
-
-        return Probe(pretrained_yamnet(), [Heads(tags)])
+        raise EarmarkError(f"{recipe.name} has no network to train: its heads are solved for by `earmark train`")
     if recipe.network == TUNED_YAMNET:
         from earmark.networks.yamnet_weights import pretrained_yamnet
 

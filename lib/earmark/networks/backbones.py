@@ -1,6 +1,7 @@
 """Pretrained timm networks, from the Hugging Face hub or a folder."""
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,20 @@ FILES = ("config.json", "model.safetensors")
 FOLDERS_VARIABLE = "EARMARK_BACKBONES"
 
 
-def backbone_folder(name: str) -> Path:
-    """Where a backbone's files are: in the folder `name`, under `EARMARK_BACKBONES`, or in the hub's cache."""
+def weights_folder(name: str, files: Sequence[str], kind: str, repository: Callable[[str], str] = str) -> Path:
+    """Where a pretrained model's files are: in the folder `name`, under `EARMARK_BACKBONES`, or in the hub's cache."""
     for folder in (Path(name), Path(os.environ.get(FOLDERS_VARIABLE, "")) / name.lstrip("/")):
         if folder.is_dir():
-            if missing := [file for file in FILES if not (folder / file).is_file()]:
-                raise EarmarkError(f"the backbone's folder {folder} has no {' or '.join(missing)}")
+            if missing := [file for file in files if not (folder / file).is_file()]:
+                raise EarmarkError(f"the {kind}'s folder {folder} has no {' or '.join(missing)}")
             return folder
     if name.startswith(("/", ".", "~")) or name.count("/") > 1:
-        raise EarmarkError(f"there is no folder {name} to take the backbone from")
-    return _from_hub(name.removeprefix("hf-hub:") if "/" in name else _repository(name))
+        raise EarmarkError(f"there is no folder {name} to take the {kind} from")
+    return _from_hub(name.removeprefix("hf-hub:") if "/" in name else repository(name), files, kind)
+
+
+def backbone_folder(name: str) -> Path:
+    return weights_folder(name, FILES, "backbone", _repository)
 
 
 def _repository(name: str) -> str:
@@ -35,7 +40,7 @@ def _repository(name: str) -> str:
     return timm.get_pretrained_cfg(name).hf_hub_id  # type: ignore[union-attr, return-value]
 
 
-def _from_hub(repository: str) -> Path:
+def _from_hub(repository: str, files: Sequence[str], kind: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     def fetched(file: str) -> str:
@@ -43,11 +48,11 @@ def _from_hub(repository: str) -> Path:
         return cached if isinstance(cached, str) else hf_hub_download(repository, file)
 
     try:
-        return Path([fetched(file) for file in FILES][-1]).parent
+        return Path([fetched(file) for file in files][-1]).parent
     except Exception as error:  # the hub's client has an error for each way that a network can fail
         raise EarmarkError(
             f"cannot fetch the pretrained weights {repository} ({type(error).__name__}); without a network, "
-            "use --recipe scratch, or --set backbone=FOLDER"
+            f"use --recipe scratch, or --set {kind}=FOLDER"
         ) from None
 
 

@@ -8,6 +8,7 @@ from earmark.errors import EarmarkError
 from earmark.networks.detector import Detector
 from earmark.networks.graph import Graph
 from earmark.networks.probe import as_log_mel
+from earmark.networks.waveform_encoder import WaveformEncoder
 from earmark.networks.yamnet import YAMNet
 
 YAMNET_LAYERS = (12, 16, 24)
@@ -28,6 +29,19 @@ class YamnetLayers(nn.Module):
 
     def forward(self, windows: Tensor) -> list[Tensor]:
         return [maps.sqrt() for maps in self.yamnet.forward_features(as_log_mel(windows), YAMNET_LAYERS)]
+
+
+class WaveformLayers(nn.Module):
+    """The vectors of an encoder that takes samples."""
+
+    lag = 0.0
+
+    def __init__(self, encoder: WaveformEncoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, windows: Tensor) -> list[Tensor]:
+        return [self.encoder.vectors(windows).to(windows.device)]
 
 
 class BeforeClassifier(nn.Module):

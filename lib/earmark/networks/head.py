@@ -21,7 +21,7 @@ class Whitening(nn.Module):
 
     @staticmethod
     def moments(vectors: Tensor) -> Tensor:
-        """(3, dimensions): the count, sum and sum of squares of (steps, dimensions). They add up over blocks."""
+        """(3, ...): the count, sum and sum of squares of (steps, ..., dimensions). They add up over blocks."""
         vectors = vectors.float()
         return torch.stack(
             [torch.full_like(vectors[0], len(vectors)), vectors.sum(0), vectors.square().sum(0)]
@@ -32,7 +32,7 @@ class Whitening(nn.Module):
         """From summed `moments`."""
         mean, square = moments[1:] / (moments[0] + PRIOR_STEPS)
         spread = (square - mean**2).clamp(min=0).sqrt().float()
-        return cls(mean.float(), 1 / (spread + SPREAD_FLOOR * spread.mean()).clamp(min=1e-6))
+        return cls(mean.float(), 1 / (spread + SPREAD_FLOOR * spread.mean(dim=-1, keepdim=True)).clamp(min=1e-6))
 
     def forward(self, vectors: Tensor) -> Tensor:
         centred = vectors.to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)

@@ -36,24 +36,31 @@ def _quietly() -> Iterator[None]:
         logging.disable(disabled)
 
 
+def recorded(network: nn.Module, example: Tensor) -> Any:
+    """The network as an ONNX model, for inputs of that shape. With fixed shapes, more networks can be exported."""
+    try:
+        with _quietly():
+            program = torch.onnx.export(network.eval(), (example,), dynamo=True, verbose=False)
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise EarmarkError(f"torch cannot export this network to ONNX, so it was not saved: {reason}") from error
+    assert program is not None
+    model = program.model_proto
+    for part in _parts(model):  # these hold stack traces, with the paths and code of the user's machine
+        for field in {"metadata_props", "doc_string"} & set(part.DESCRIPTOR.fields_by_name):
+            part.ClearField(field)
+    return model
+
+
+def as_tensor(graph: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(graph), dtype=torch.uint8)
+
+
 def portable_state(network: nn.Module, bins: int, widths: Sequence[int]) -> dict[str, Tensor]:
-    """A graph for one window of each width, as bytes. With fixed shapes, more networks can be exported."""
-    device, state = next(network.parameters()).device, {}
-    for width in widths:
-        window = torch.zeros(1, 1, bins, width, device=device)
-        try:
-            with _quietly():
-                program = torch.onnx.export(network.eval(), (window,), dynamo=True, verbose=False)
-        except torch.onnx.OnnxExporterError as error:
-            reason = str(error.__cause__ or error).strip().partition("\n")[0]
-            raise EarmarkError(f"torch cannot export this network to ONNX, so it was not saved: {reason}") from error
-        assert program is not None
-        model = program.model_proto
-        for part in _parts(model):  # these hold stack traces, with the paths and code of the user's machine
-            for field in {"metadata_props", "doc_string"} & set(part.DESCRIPTOR.fields_by_name):
-                part.ClearField(field)
-        state[f"{GRAPH}{width}"] = torch.frombuffer(bytearray(model.SerializeToString()), dtype=torch.uint8)
-    return state
+    """A graph for one window of each width, as bytes."""
+    device = next(network.parameters()).device
+    graphs = {width: recorded(network, torch.zeros(1, 1, bins, width, device=device)) for width in widths}
+    return {f"{GRAPH}{width}": as_tensor(graph.SerializeToString()) for width, graph in graphs.items()}
 
 
 def _parts(message: Any) -> Iterator[Any]:
@@ -65,7 +72,8 @@ def _parts(message: Any) -> Iterator[Any]:
                 yield from _parts(part)
 
 
-def _session(graph: bytes) -> Any:
+def session_of(graph: bytes) -> Any:
+    """An ONNX Runtime session on one thread."""
     import onnx
     import onnxruntime
 
@@ -90,13 +98,13 @@ class Portable(nn.Module):
 
     def __init__(self, state: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self.sessions = {key: _session(graph.numpy().tobytes()) for key, graph in state.items()}
+        self.sessions = {key: session_of(graph.numpy().tobytes()) for key, graph in state.items()}
 
     def forward(self, windows: Tensor) -> Tensor:
         try:
             session = self.sessions[f"{GRAPH}{windows.shape[3]}"]
             name = session.get_inputs()[0].name
             logits = [session.run(None, {name: window[None]})[0] for window in windows.cpu().contiguous().numpy()]
-        except Exception as error:  # as in `_session`
+        except Exception as error:  # as in `session_of`
             raise EarmarkError(f"the model's ONNX graph fails on its windows: {str(error).splitlines()[0]}") from None
         return torch.from_numpy(np.concatenate(logits)).to(windows.device)

@@ -1,6 +1,6 @@
-"""Heads on a frozen YAMNet. They are solved for in seconds, not trained; see `training/probe.py`."""
+"""Heads on a frozen encoder. They are solved for in seconds, not trained; see `training/probe.py`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,27 +9,28 @@ from torch.nn import functional as F
 
 from earmark.features.levels import DB_PER_UNIT
 from earmark.features.yamnet import LOG_OFFSET
-from earmark.networks.yamnet import LAYERS, PATCH_FRAMES, TAG_COUNT, YAMNet, frames_per_step
+from earmark.networks.head import Whitening
+from earmark.networks.yamnet import PATCH_FRAMES, TAG_COUNT, YAMNet, frames_per_step
 
 WINDOW_LAYERS, STEP_LAYERS = (12, 14, 16, 18, 20, 22, 24), (12, 16, 20, 24)
-WINDOW_SIZE, STEP_SIZE = (sum(LAYERS[layer].out_channels for layer in own) for own in (WINDOW_LAYERS, STEP_LAYERS))
-STEP_FRAMES = 32
+STEP_FRAMES = 32  # of YAMNet's
 LEVEL = 70  # the norm of a window's loudest frame, as YAMNet hears it
-CENTRES, KERNEL_SHARPNESS = 1000, 2.0
+KERNEL_SHARPNESS = 2.0
 # Ridge scores become probabilities by a sigmoid of this slope about this midpoint.
 STEP_SLOPE, STEP_MIDPOINT = 14, 0.33
 WINDOW_SLOPE, WINDOW_MIDPOINT = 10, 0.2
+LEAST_SOUNDING, MOST_FAVOUR, FAVOUR_SLOPE = 0.003, 0.85, 5
 LEAST_SUPPORT, EXPLAINED_SUPPORT = 0.7, 0.5
 STEADY_QUANTILE, STEADY_DOUBT = 0.2, 0.6
 SILENCE_TAG = 494
 
 
 class Encoded(NamedTuple):
-    """What YAMNet makes of a batch of windows."""
+    """What an encoder makes of a batch of windows."""
 
-    window: Tensor  # (batch, 2, WINDOW_SIZE): each channel's maximum and deviation over time
-    steps: Tensor  # (batch, steps, STEP_SIZE)
-    audioset: Tensor | None  # (batch, 521, patches): the scores of its own tags
+    window: Tensor  # (batch, 2, dimensions): each dimension's usual size over time, and its deviation
+    steps: Tensor  # (batch, steps, dimensions)
+    audioset: Tensor  # (batch, 521, patches): the scores of YAMNet's own tags; no patches for other encoders
 
 
 def as_log_mel(windows: Tensor) -> Tensor:
@@ -38,56 +39,88 @@ def as_log_mel(windows: Tensor) -> Tensor:
     return (magnitudes * (LEVEL / magnitudes.norm(dim=2, keepdim=True).amax(dim=3, keepdim=True)) + LOG_OFFSET).log()
 
 
-def encode(yamnet: YAMNet, windows: Tensor, audioset: bool = True) -> Encoded:
-    """`windows` are levelled, (batch, 1, 64, frames)."""
+def encode(encoder: nn.Module, windows: Tensor, audioset: bool = True) -> Encoded:
+    """`encoder` is YAMNet or a `WaveformEncoder`, and `windows` are (batch, 1, bins, frames)."""
+    no_opinion = windows.new_zeros(windows.shape[0], TAG_COUNT, 0)
+    if not isinstance(encoder, YAMNet):
+        window, pooled_steps = encoder(windows)
+        return Encoded(window, pooled_steps, no_opinion)
     log_mel = as_log_mel(windows)
-    maps = dict(
-        zip(WINDOW_LAYERS, (own.float() for own in yamnet.forward_features(log_mel, WINDOW_LAYERS)), strict=True)
-    )
-    summary = [torch.stack([own.amax(dim=2), own.std(dim=2)], dim=1) for own in maps.values()]
+    maps = dict(zip(WINDOW_LAYERS, (x.float() for x in encoder.forward_features(log_mel, WINDOW_LAYERS)), strict=True))
+    summary = [torch.stack([layer.amax(dim=2), layer.std(dim=2)], dim=1) for layer in maps.values()]
     steps = [F.max_pool1d(maps[n], STEP_FRAMES // frames_per_step(n), ceil_mode=True) for n in STEP_LAYERS]
-    own_tags = yamnet(log_mel, hop=PATCH_FRAMES).float().sigmoid() if audioset else None
+    own_tags = encoder(log_mel, hop=PATCH_FRAMES).float().sigmoid() if audioset else no_opinion
     return Encoded(torch.cat(summary, dim=2).sqrt(), torch.cat(steps, dim=1).mT.sqrt(), own_tags)
 
 
-class Heads(nn.Module):
-    """Three opinions, whose product is a tag's score at a step.
+class WindowHead(nn.Module):
+    """`Encoded.window` to ridge scores, (batch, tags)."""
 
-    A linear head on the whole window ranks the tags. A kernel head on each step says whether and when, and falls to 0
-    far from the training data. YAMNet's own tags turn away sounds, such as speech, that the training data never held.
+    def __init__(self, whitening: Whitening, weight: Tensor) -> None:
+        super().__init__()
+        self.whitening, self.weight = whitening, nn.Buffer(weight)
+
+    def forward(self, window: Tensor) -> Tensor:
+        return F.linear(self.whitening(window).flatten(1), self.weight)
+
+
+class StepHead(nn.Module):
+    """`Encoded.steps` to kernel ridge scores, (batch, steps, tags). They fall to 0 far from every centre."""
+
+    def __init__(self, whitening: Whitening, centres: Tensor, weight: Tensor) -> None:
+        super().__init__()
+        self.whitening, self.centres, self.weight = whitening, nn.Buffer(centres), nn.Buffer(weight)
+
+    def nearness(self, steps: Tensor) -> Tensor:
+        return (KERNEL_SHARPNESS * (F.linear(self.whitening(steps), self.centres) - 1)).exp()
+
+    def forward(self, steps: Tensor) -> Tensor:
+        return F.linear(self.nearness(steps), self.weight)
+
+
+class Heads(nn.Module):
+    """Up to three opinions, whose product is a tag's score at a step.
+
+    The window head ranks the tags, and the step head says whether and when. YAMNet's own tags turn away sounds, such
+    as speech, that the training data never held: `familiar` has its usual (tags, 521) scores for a window of each tag.
     """
 
-    def __init__(self, tags: int) -> None:
+    def __init__(self, window: WindowHead, step: StepHead, familiar: Tensor) -> None:
         super().__init__()
-        self.window_mean = nn.Parameter(torch.zeros(2, WINDOW_SIZE))
-        self.window_head = nn.Linear(2 * WINDOW_SIZE, tags, bias=False)
-        self.step_mean = nn.Parameter(torch.zeros(STEP_SIZE))
-        self.centres = nn.Parameter(torch.zeros(CENTRES, STEP_SIZE))
-        self.step_head = nn.Linear(CENTRES, tags, bias=False)
-        self.familiar = nn.Parameter(torch.ones(tags, TAG_COUNT))  # YAMNet's usual scores for a window of each tag
-        self.sounds = nn.Buffer(torch.arange(TAG_COUNT) != SILENCE_TAG, persistent=False)
+        self.window, self.step, self.familiar = window, step, nn.Buffer(familiar)
+        self.sounds = nn.Buffer(torch.arange(TAG_COUNT, device=familiar.device) != SILENCE_TAG, persistent=False)
 
-    def window_inputs(self, window: Tensor) -> Tensor:
-        return F.normalize(window - self.window_mean, dim=2).flatten(1)
+    @classmethod
+    def stored(cls, state: Mapping[str, Tensor], prefix: str) -> "Heads":
+        """From the part of a state dict whose names start with `prefix`."""
 
-    def step_inputs(self, steps: Tensor) -> Tensor:
-        cosines = F.normalize(steps - self.step_mean, dim=-1) @ self.centres.T
-        return (KERNEL_SHARPNESS * (cosines - 1)).exp()
+        def whitening(head: str) -> Whitening:
+            return Whitening(state[f"{prefix}{head}.whitening.mean"], state[f"{prefix}{head}.whitening.scale"])
+
+        step = StepHead(whitening("step"), state[f"{prefix}step.centres"], state[f"{prefix}step.weight"])
+        return cls(WindowHead(whitening("window"), state[f"{prefix}window.weight"]), step, state[f"{prefix}familiar"])
 
     def forward(self, encoded: Encoded) -> Tensor:
         """Scores, (batch, tags, steps)."""
-        assert encoded.audioset is not None
-        ranked = self.window_head(self.window_inputs(encoded.window))[:, :, None]
-        timed = self.step_head(self.step_inputs(encoded.steps)).mT
-        usual, foreign = (F.interpolate(x, timed.shape[2], mode="linear") for x in self._opinion(encoded.audioset))
+        ranked, timed = self.window(encoded.window)[:, :, None], self.step(encoded.steps).mT
+        margin = (self._supported(timed, encoded.audioset) if encoded.audioset.shape[2] else timed) - STEP_MIDPOINT
+        sounding = (STEP_SLOPE * margin).sigmoid().clamp(min=LEAST_SOUNDING)
+        # The window head is the better judge of which tag it is, so its favourite peaks nearly as high as any tag.
+        peaks = sounding.amax(dim=2, keepdim=True)
+        favour = MOST_FAVOUR * (FAVOUR_SLOPE * (ranked - ranked.amax(dim=1, keepdim=True))).exp()
+        raised = sounding * (peaks.amax(dim=1, keepdim=True) / peaks) ** favour
+        return (WINDOW_SLOPE * (ranked - WINDOW_MIDPOINT)).sigmoid() * raised
+
+    def _supported(self, timed: Tensor, audioset: Tensor) -> Tensor:
+        usual, foreign = (F.interpolate(x, timed.shape[2], mode="linear") for x in self._opinion(audioset))
         # Any tag's usual sound will do, since YAMNet may hear only the louder of two.
         explained = usual.amax(dim=1, keepdim=True)
         supported = timed * (1 - foreign * (1 - explained)) * (LEAST_SUPPORT + EXPLAINED_SUPPORT * explained)
         # Backgrounds are steady, so a steady score must be borne out by the tag's own usual sound.
-        lowest = timed.clamp(min=0).quantile(STEADY_QUANTILE, dim=2, keepdim=True)
+        rank = round(STEADY_QUANTILE * (timed.shape[2] - 1))
+        lowest = timed.clamp(min=0).sort(dim=2).values[:, :, rank : rank + 1]
         steadiness = lowest / timed.amax(dim=2, keepdim=True).clamp(min=0.1)
-        margin = supported - STEP_MIDPOINT - STEADY_DOUBT * steadiness * (1 - usual)
-        return (WINDOW_SLOPE * (ranked - WINDOW_MIDPOINT)).sigmoid() * (STEP_SLOPE * margin).sigmoid()
+        return supported - STEADY_DOUBT * steadiness * (1 - usual)
 
     def _opinion(self, audioset: Tensor) -> tuple[Tensor, Tensor]:
         """By patch, from 0 to 1: how much YAMNet hears of what is usual for each tag, and of what is usual for none."""
@@ -101,13 +134,15 @@ class Heads(nn.Module):
 class Probe(nn.Module):
     """Windows to logits (batch, 2, tags, frames), as a `Detector`'s. The heads of several folds share one encoder."""
 
-    def __init__(self, encoder: YAMNet, heads: Sequence[Heads]) -> None:
+    def __init__(self, encoder: nn.Module, heads: Sequence[Heads]) -> None:
         super().__init__()
         self.encoder, self.heads = encoder.requires_grad_(False), nn.ModuleList(heads)
 
+    def encoded(self, windows: Tensor) -> Encoded:
+        return encode(self.encoder, windows)
+
     def forward(self, windows: Tensor) -> Tensor:
-        encoded = encode(self.encoder, windows)
-        with torch.autocast(windows.device.type, enabled=False):
-            scores = torch.stack([heads(encoded) for heads in self.heads]).mean(dim=0)
-        logits = F.interpolate(scores, scale_factor=STEP_FRAMES, mode="linear")[:, :, : windows.shape[3]].logit(1e-7)
+        encoded = self.encoded(windows)
+        scores = torch.stack([heads(encoded) for heads in self.heads]).mean(dim=0)
+        logits = F.interpolate(scores, windows.shape[3], mode="linear").logit(1e-7)
         return torch.stack([logits, logits], dim=1)  # so that in a product, another member's onsets keep their share

@@ -1,5 +1,6 @@
 """The catalog: TOML tables, resolved by name into validated settings."""
 
+import itertools
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,15 +9,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from earmark.errors import EarmarkError, choose, unknown
-from earmark.migrations import RECIPES_BY_VERSION, UNPARTNERED_VERSIONS
-from earmark.recipes.settings import Feature, Fusion, Plan, Recipe, Schedule, Windows
+from earmark.migrations import RECIPES_BY_VERSION, VERSIONS_WITHOUT_SEARCHES
+from earmark.recipes.settings import WAVEFORM, YAMNET, Feature, Fusion, Plan, Recipe, Schedule, Windows
 
 Model = TypeVar("Model", bound=BaseModel)
 
 BUILT_IN = Path(__file__).with_name("catalog.toml")
 DEFAULT_RECIPE = "default"
-PARTNER, PARTNERED = "yamnet-probe", ("default", "best")
-PARTNER_WEIGHTS = (0.3, 0.7)  # where the search starts
+TIMED_RECIPE = "timed"  # what `--time` takes when no recipe is named
+SHADOWED = "_built-in "  # before the name of a built-in entry for which a user has their own
+TRAINABLE = ("recipes", "ensembles", "searches")
 PAPER_ENSEMBLES = ("paischer-1", "paischer-2", "paischer-3", "agafonov-1", "agafonov-2")
 # The recipe settings that name an entry of another table.
 REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
@@ -24,7 +26,7 @@ REFERENCES: dict[str, tuple[str, type[BaseModel]]] = {
     "windows": ("windows", Windows),
     "schedule": ("schedules", Schedule),
 }
-IN_DECIBELS = ("log_of_mel", "yamnet")
+MIXABLE = ("log_of_mel", YAMNET, WAVEFORM)
 FUSION_SETTINGS = ("fusion", "weights")
 SETTINGS = (*(key for key in Recipe.model_fields if key != "name"), *FUSION_SETTINGS)
 
@@ -61,11 +63,15 @@ def make_fusion(name: str, parts: Iterable[str | Fusion], method: str, weights: 
 
 
 class Catalog:
-    """The built-in entries, plus those of a user's TOML file. `version` gives the recipes of that release."""
+    """The built-in entries, plus those of a user's TOML file. `version` gives the recipes of that release.
+
+    A user's entry wins over a built-in one of the same name, though the other built-in entries go on using theirs.
+    """
 
     def __init__(self, extra: Path | str | None = None, version: str = "") -> None:
         self.tables: dict[str, dict[str, Any]] = tomllib.loads(BUILT_IN.read_text("utf-8"))
-        self.partnered = () if version in UNPARTNERED_VERSIONS else PARTNERED
+        if version in VERSIONS_WITHOUT_SEARCHES:
+            self.tables["searches"].clear()
         for name, earlier in RECIPES_BY_VERSION.get(version, {}).items():
             self.tables["recipes"][name] |= earlier
         if extra:
@@ -77,20 +83,41 @@ class Catalog:
         except ValueError as error:
             raise EarmarkError(f"{path} is not TOML in UTF-8: {error}") from None
         for kind, entries in tables.items():
-            table = choose("catalog table", kind, self.tables)
+            choose("catalog table", kind, self.tables)
             if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
                 raise EarmarkError(f"{path}: write each entry under its own heading, as [{kind}.my-name]")
             for name, entry in entries.items():
-                if name in table or (kind in ("recipes", "ensembles") and name in self.trainable):
-                    raise EarmarkError(f'{path}: {name!r} is taken; choose a new name and set base = "{name}"')
-                table[name] = entry
+                if name in self.tables[kind] and entry.get("base") == name:
+                    entry["base"] = SHADOWED + name
+        for kind, entries in tables.items():
+            for name, rival in itertools.product(entries, TRAINABLE if kind in TRAINABLE else [kind]):
+                if name in self.tables[rival]:
+                    self._shadow(rival, name)
+        if twice := sorted(tables.get("recipes", {}).keys() & tables.get("ensembles", {}).keys()):
+            raise EarmarkError(f"{path}: {twice[0]!r} is both a recipe and an ensemble; rename one")
+        for kind, entries in tables.items():
+            self.tables[kind] |= entries
+
+    def _shadow(self, kind: str, name: str) -> None:
+        """Move a built-in entry aside, with all that refers to it."""
+        hidden = SHADOWED + name
+        self.tables[kind][hidden] = self.tables[kind].pop(name)
+        holders = [(entry, "base") for entry in self.tables[kind].values()]
+        for key in (key for key, (table, _) in REFERENCES.items() if table == kind):
+            recipes = self.tables["recipes"].values()
+            holders += [(r[key], "base") if isinstance(r.get(key), dict) else (r, key) for r in recipes]
+        for holder, key in holders:
+            if holder.get(key) == name:
+                holder[key] = hidden
+        for entry in [*self.tables["ensembles"].values(), *self.tables["searches"].values()] * (kind == "recipes"):
+            entry["members"] = [hidden if member == name else member for member in entry["members"]]
 
     def names(self, kind: str) -> list[str]:
         return [name for name in self.tables[kind] if not name.startswith("_")]
 
     @property
     def trainable(self) -> list[str]:
-        return self.names("recipes") + self.names("ensembles")
+        return list(dict.fromkeys(name for kind in TRAINABLE for name in self.names(kind)))
 
     def _entry(self, kind: str, name: Any, heirs: tuple[str, ...] = ()) -> dict[str, Any]:
         if name in heirs:
@@ -103,7 +130,7 @@ class Catalog:
             if isinstance(changes := entry.get(key), dict):  # a table in place of a name changes the base's entry
                 before = inherited[key]
                 entry[key] = (before if isinstance(before, dict) else {"base": before}) | changes
-        return inherited | entry | {"name": name}
+        return inherited | entry | {"name": name.removeprefix(SHADOWED)}
 
     def feature(self, name: str) -> Feature:
         return validated(Feature, self._entry("features", name))
@@ -115,10 +142,17 @@ class Catalog:
 
     def recipe(self, name: str, /, **settings: Any) -> Recipe:
         entry = self._entry("recipes", name) | settings
+        if entry.get("encoder", YAMNET) not in ("", YAMNET):
+            if str(entry["feature"]).endswith(YAMNET):  # only YAMNet has that front end
+                waveform = self._entry("recipes", "_waveform-probe")
+                entry = waveform | {key: entry[key] for key in ("name", "encoder")} | settings
+            if (path := Path(str(entry["encoder"])).expanduser()).exists():
+                entry["encoder"] = str(path.absolute())
+        named = {"name": entry["name"]}
         for key, (kind, model) in REFERENCES.items():
             if isinstance(changes := entry.get(key), dict):
                 base = self._entry(kind, changes["base"]) if "base" in changes else {}
-                entry[key] = validated(model, base | {k: v for k, v in changes.items() if k != "base"} | {"name": name})
+                entry[key] = validated(model, base | {k: v for k, v in changes.items() if k != "base"} | named)
             elif key in entry:
                 entry[key] = validated(model, self._entry(kind, entry[key]))
         if "backbone" in settings and "network" not in settings:
@@ -128,18 +162,26 @@ class Catalog:
         if entry.get("backbone") and (folder := Path(str(entry["backbone"])).expanduser()).is_dir():
             entry["backbone"] = str(folder.absolute())  # notebooks and workers start elsewhere
         recipe = validated(Recipe, entry)
-        if recipe.hears_time and (recipe.activation != "sigmoid" or recipe.feature.transform not in IN_DECIBELS):
+        if recipe.hears_time and (recipe.activation != "sigmoid" or recipe.feature.transform not in MIXABLE):
             # Frames need a sigmoid and levels that can be mixed; anything else scores trimmed clips.
             return recipe.model_copy(update={"feature": recipe.feature.model_copy(update={"silence": "ends"})})
         return recipe
 
     def plan(self, name: str, /, **settings: Any) -> Plan:
-        """A recipe or an ensemble, with `settings` laid over every member.
-
-        `default` and `best` are fused with heads on YAMNet, unless a setting says what network is wanted.
-        """
+        """A search's candidates, unless a setting says what is wanted; else as `exactly`."""
         if name not in self.trainable:
             raise unknown("recipe", name, self.trainable)
+        if name not in self.tables["searches"] or settings.keys() - {"seed"}:
+            return self.exactly(name, **settings)
+        search = self._entry("searches", name)
+        recipes = tuple(self.recipe(member, **settings) for member in search.get("members", []))
+        fusion = make_fusion(name, (recipe.name for recipe in recipes), "fitted-geometric", None)
+        return validated(Plan, {"recipes": recipes, "fusion": fusion, "search": search.get("effort", "thrifty")})
+
+    def exactly(self, name: str, /, **settings: Any) -> Plan:
+        """The recipe or ensemble of that name, with `settings` laid over every member."""
+        if name not in (known := self.names("recipes") + self.names("ensembles")):
+            raise unknown("recipe", name, known)
         is_ensemble = name in self.tables["ensembles"]
         entry: dict[str, Any] = self._entry("ensembles", name) if is_ensemble else {"members": [name]}
         entry |= settings
@@ -148,10 +190,7 @@ class Catalog:
             raise unknown("setting", misspelt[0], SETTINGS)
         if "fusion" in settings and "weights" not in settings:
             entry.pop("weights", None)
-        fusion = make_fusion(name, members, entry.pop("fusion", "mean"), entry.pop("weights", None))
+        method, weights = entry.pop("fusion", "mean"), entry.pop("weights", None)
         recipes = [self.recipe(member, **entry) for member in members]
-        if name not in self.partnered or settings.keys() - {"seed"}:
-            return validated(Plan, {"recipes": recipes, "fusion": fusion})
-        parts = (fusion.model_copy(update={"name": "fine-tuned"}) if is_ensemble else name, PARTNER)
-        fused = Fusion(name=name, method="fitted-geometric", parts=parts, weights=PARTNER_WEIGHTS)
-        return Plan(recipes=(*recipes, self.recipe(PARTNER, **settings)), fusion=fused, alone=fusion)
+        fusion = make_fusion(name, (recipe.name for recipe in recipes), method, weights)
+        return validated(Plan, {"recipes": recipes, "fusion": fusion})

@@ -13,7 +13,8 @@ def _columns(rows: Sequence[Sequence[object]]) -> str:
 
 def listing(catalog: Catalog) -> str:
     recipes = [catalog.recipe(name) for name in catalog.names("recipes")]
-    fusions = [catalog.plan(name).fusion for name in catalog.names("ensembles")]
+    searches = [catalog.plan(name) for name in catalog.names("searches")]
+    fusions = [catalog.exactly(name).fusion for name in catalog.names("ensembles")]
     features = [catalog.feature(name) for name in catalog.names("features")]
     tables: list[Sequence[Sequence[object]]] = [
         [
@@ -21,6 +22,7 @@ def listing(catalog: Catalog) -> str:
             *((r.name, r.feature.name, r.network, r.epochs, r.batch_size, r.windows_per_clip) for r in recipes),
         ],
         [("ENSEMBLE", "FUSION", "MEMBERS"), *((f.name, f.method, " ".join(f.members)) for f in fusions)],
+        [("SEARCH", "CANDIDATES"), *((plan.name, " ".join(plan.by_name)) for plan in searches)],
         [("FEATURE", "RATE", "HOP", "BINS"), *((f.name, f.rate, f.hop, f.bins) for f in features)],
     ]
     footer = textwrap.fill(f"The default is {DEFAULT_RECIPE}. --set takes: {', '.join(SETTINGS)}.", 100)

@@ -1,5 +1,6 @@
 """Frozen, validated settings. A resolved recipe holds all that is needed to train it again or to tag with it."""
 
+from collections.abc import Container, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -15,11 +16,13 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # names become folder names
-PROBE = "probe"  # the network whose heads are solved for on a frozen YAMNet
+PROBE = "probe"  # the network whose heads are solved for on a frozen encoder
 YAMNET = "yamnet"  # YAMNet itself, with its own tags
 TUNED_YAMNET = "yamnet-body"  # a detector whose body is YAMNet
 HEAD = "head"  # the network that is fitted on the cached vectors of the model that a run starts from
 CUSTOM = "custom"  # a network or a loss that was written in a notebook, and that no setting can make again
+WAVEFORM = "waveform"  # the transform whose frames are the samples themselves
+ALL_DATA = 1_000_000  # the fold that no clip is in, so that its job trains on them all
 FusionMethod = Literal["mean", "geometric", "fitted", "fitted-geometric"]
 
 
@@ -47,7 +50,13 @@ class Feature(Frozen):
             raise ValueError("a feature needs fmin < fmax <= rate / 2")
         if self.transform == "yamnet" and (self.rate, self.hop, self.bins) != (16000, 160, 64):
             raise ValueError("YAMNet's front end needs rate=16000, hop=160 and bins=64")
+        if self.is_waveform and not (self.bins == self.hop and self.keeps_time):
+            raise ValueError("a waveform needs bins equal to hop, and silence=none")
         return self
+
+    @property
+    def is_waveform(self) -> bool:
+        return self.transform == WAVEFORM
 
     @property
     def keeps_time(self) -> bool:
@@ -77,6 +86,7 @@ class Windows(Frozen):
     repeat_to: PositiveInt
     cut_to: PositiveInt | None = None  # training only
     widest: PositiveInt | None = None  # scoring only
+    repeats: bool = True  # or else zeros follow a short clip
 
     @property
     def widths(self) -> range:
@@ -133,6 +143,7 @@ class Recipe(Frozen):
     seed: NonNegativeInt = 0
     # The rest go beyond the papers, whose recipes leave them as they are here.
     backbone: str = ""
+    encoder: str = ""  # of a probe
     frozen: Annotated[float, Field(ge=0, lt=1)] = 0
     optimiser: Literal["adam", "muon"] = "adam"
     weight_decay: NonNegativeFloat = 0
@@ -156,11 +167,19 @@ class Recipe(Frozen):
     def _backbone_only_with_timm(self) -> Self:
         if bool(self.backbone) != (self.network == "timm"):
             raise ValueError("network=timm needs a backbone, and any other network needs backbone to be empty")
-        if self.network == PROBE and not (self.feature.transform == "yamnet" and self.hears_time):
-            raise ValueError("network=probe needs feature=yamnet and activation=sigmoid")
+        if bool(self.encoder) != (self.network == PROBE):
+            raise ValueError("network=probe needs an encoder, and any other network needs encoder to be empty")
+        if self.uses_yamnet and not (self.feature.transform == YAMNET and self.hears_time):
+            raise ValueError("YAMNet hears only feature=yamnet, with activation=sigmoid; for a band, use default")
+        if self.feature.is_waveform != (self.encoder not in ("", YAMNET)):
+            raise ValueError("an encoder other than YAMNet needs feature=waveform, which no other network takes")
         if self.loss in ("bce", "focal") and self.activation != "sigmoid":
             raise ValueError(f"loss={self.loss} needs activation=sigmoid")
         return self
+
+    @property
+    def uses_yamnet(self) -> bool:
+        return self.encoder == YAMNET or self.network == TUNED_YAMNET
 
     @property
     def hears_time(self) -> bool:
@@ -175,8 +194,8 @@ class Recipe(Frozen):
 class Fusion(Frozen):
     """How scores are combined. A part is a recipe's name or, in a blend of runs, another fusion.
 
-    `fitted` is a weighted mean whose weights are searched for, starting from `weights`; `fitted-geometric` is the
-    same with a geometric mean.
+    `fitted` is a weighted mean whose weights are searched for, starting from `weights`. `fitted-geometric` is a
+    weighted geometric mean, in which a part that adds nothing gets no weight.
     """
 
     name: str
@@ -194,13 +213,23 @@ class Fusion(Frozen):
     def members(self) -> list[str]:
         return [name for part in self.parts for name in ([part] if isinstance(part, str) else part.members)]
 
+    def only(self, members: Container[str]) -> "Fusion | None":
+        """Without the other members, or any part of no weight. None if nothing remains."""
+        parts = [p.only(members) if isinstance(p, Fusion) else p if p in members else None for p in self.parts]
+        kept = [pair for pair in zip(parts, self.weights or [1.0] * len(parts), strict=True) if all(pair)]
+        if not kept:
+            return None
+        parts, weights = zip(*kept, strict=True)  # type: ignore[assignment]
+        return self.model_copy(update={"parts": parts, "weights": self.weights and weights})
+
 
 class Plan(Frozen):
     """What a run trains and how it fuses the results. A lone recipe is an ensemble of one."""
 
     recipes: tuple[Recipe, ...]
     fusion: Fusion
-    alone: Fusion | None = None  # the fusion without the last recipe, where that is only a partner
+    # If set, the recipes are candidates. A thrifty search leaves out those that are unlikely to pay.
+    search: Literal["", "thrifty", "full"] = ""
 
     @model_validator(mode="after")
     def _each_recipe_once(self) -> Self:
@@ -244,17 +273,35 @@ class Plan(Frozen):
         """The timm weights that it starts from, if any."""
         return list(dict.fromkeys(recipe.backbone for recipe in self.recipes if recipe.backbone))
 
-    def without_partner(self) -> "Plan":
-        return Plan(recipes=self.recipes[:-1], fusion=self.alone) if self.alone else self
+    def with_members(self, recipes: Sequence[Recipe], search: Any = "") -> "Plan":
+        """These candidates, with weights still to be fitted."""
+        method: FusionMethod = "fitted-geometric" if len(recipes) > 1 else "mean"
+        fusion = Fusion(name=self.name, method=method, parts=tuple(recipe.name for recipe in recipes))
+        return Plan(recipes=tuple(recipes), fusion=fusion, search=search)
+
+    def fused_by(self, fusion: Fusion) -> "Plan":
+        """With another fusion, and only the members that have any weight in it."""
+        weighted = fusion.only(fusion.members) or fusion
+        return Plan(recipes=tuple(r for r in self.recipes if r.name in weighted.members), fusion=weighted)
+
+    @property
+    def probes(self) -> list[Recipe]:
+        return [recipe for recipe in self.recipes if recipe.encoder]
+
+    @property
+    def networks(self) -> list[Recipe]:
+        """The members that are trained by gradient steps."""
+        return [recipe for recipe in self.recipes if not recipe.encoder]
 
     @property
     def uses_yamnet(self) -> bool:
-        return any(recipe.network == PROBE for recipe in self.recipes)
+        return any(recipe.uses_yamnet for recipe in self.recipes)
 
     @property
     def pretrained(self) -> list[str]:
         """All the outside weights that it uses."""
-        return [*self.backbones, *["yamnet"] * self.uses_yamnet]
+        encoders = [recipe.encoder for recipe in self.probes]
+        return list(dict.fromkeys([*self.backbones, *[YAMNET] * self.uses_yamnet, *encoders]))
 
     @property
     def features(self) -> list[Feature]:

@@ -10,17 +10,14 @@ from matplotlib.ticker import MaxNLocator
 from torch import nn
 
 from earmark.networks import count_parameters
-from earmark.recipes.settings import PROBE, Recipe
+from earmark.recipes.settings import Recipe
 from earmark.report.exhibit import Exhibit
 from earmark.report.style import BLUE, GREEN, GREY, ORANGE, literal, panels
-
-GRADIENT_SETTINGS = {"schedule", "learning_rate", "epochs", "optimiser", "weight_decay"}
 
 
 def settings_table(recipe: Recipe) -> Exhibit:
     """The settings that have an effect."""
-    unused = {"name", *(GRADIENT_SETTINGS if recipe.network == PROBE else ())}
-    used = recipe.model_dump(exclude_defaults=True, exclude=unused)
+    used = recipe.model_dump(exclude_defaults=True, exclude={"name"})
     values = {key: str(getattr(value, "name", value)) for key, value in recipe if key in used}
     text = "The recipe, as it was fitted to this data. <code>--set NAME=VALUE</code> changes a setting."
     return Exhibit("Settings", text, pd.DataFrame({recipe.name: values}))
@@ -72,8 +69,6 @@ def _ranks(history: pd.DataFrame) -> bool:
 
 def plot_history(history: pd.DataFrame, recipe: Recipe) -> Exhibit:
     """The losses, the validation lwlrap and the learning rate, epoch by epoch."""
-    if recipe.network == PROBE:
-        return Exhibit("", "YAMNet stays frozen, and its heads are solved for in one step: there is no curve.")
     figure, (losses, *scores, rates) = panels(1, 2 + _ranks(history), height=3.1)
     validated = history.dropna(subset="valid_loss")
     losses.plot(history.epoch, history.train_loss, ".-", color=GREY, label="training")

@@ -1,5 +1,6 @@
 """How long work will take here, from timing a few steps of each network on noise."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -73,7 +74,7 @@ class Stopwatch:
         return {"training": windows * self.speed(recipe).training, "validation": self.scoring(recipe, validating)}
 
     def submission(self, plan: Plan, clips: int, folds: int) -> float:
-        return folds * sum(self.scoring(recipe, clips) for recipe in plan.recipes)
+        return folds * sum(self.scoring(recipe, clips) for recipe in plan.networks)
 
 
 class Estimate:
@@ -81,33 +82,52 @@ class Estimate:
 
     def __init__(self, folder: Path, plan: Plan, corpus: Corpus, exam: Exam | None, folds: Sequence[int]) -> None:
         self.corpus, self.plan, self.watch = corpus, plan, Stopwatch(len(corpus.tags))
+        self.folder, self.exam = folder, exam
         self.all_folds = expected_folds(corpus)
         self.folds = sorted(set(folds)) or self.all_folds
-        jobs = [Job(folder, recipe, fold) for fold in self.folds for recipe in plan.recipes]
-        self.jobs = [job for job in jobs if not job.finished]
-        self.submission = self.watch.submission(plan, len(exam.clips), len(self.folds)) if exam else 0
+
+    def of(self, plan: Plan) -> "Estimate":
+        """For the members that were chosen. Nothing is timed twice."""
+        other = copy.copy(self)
+        other.plan = plan
+        return other
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those that remain. A probe's take seconds."""
+        jobs = [Job(self.folder, recipe, fold) for fold in self.folds for recipe in self.plan.networks]
+        return [job for job in jobs if not job.finished]
+
+    @property
+    def submission(self) -> float:
+        return self.watch.submission(self.plan, len(self.exam.clips), len(self.folds)) if self.exam else 0
+
+    def phases_of(self, recipe: Recipe) -> dict[str, float]:
+        return self.watch.job(recipe, self.corpus, len(self.all_folds))
 
     def phases(self, job: Job) -> dict[str, float]:
-        return {} if job.finished else self.watch.job(job.recipe, self.corpus, len(self.all_folds))
+        return {} if job.finished else self.phases_of(job.recipe)
 
-    def announce(self, side_by_side: int = 1) -> None:
+    def describe_data(self) -> None:
         corpus = self.corpus
         sizes = (
             f"{len(corpus.curated):,} curated and {len(corpus.noisy):,} noisy clips, {counted(len(corpus.tags), 'tag')}"
         )
-        seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
         say(f"Labels from {corpus.read_from}")
         say(f"{corpus.root} ({corpus.layout}): {sizes}")
+
+    def announce(self, side_by_side: int = 1) -> None:
         if not self.jobs:
             return
+        corpus, seconds = self.corpus, sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
         if gpus():  # jobs on one CPU share it
             seconds /= min(side_by_side, len(gpus()), len(self.jobs))
         seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 3)
         cost = f"about {duration(seconds)} on this {'GPU' if gpus() else 'CPU'}, once the features are cached"
         say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, {cost}")
         if seconds > LONG_SECONDS:
-            smaller = {key: min(most, *(getattr(r, key) for r in self.plan.recipes)) for key, most in QUICK.items()}
-            recipes = [recipe.model_copy(update=smaller) for recipe in self.plan.recipes]
+            smaller = {key: min(most, *(getattr(r, key) for r in self.plan.networks)) for key, most in QUICK.items()}
+            recipes = [recipe.model_copy(update=smaller) for recipe in self.plan.networks]
             quick = sum(sum(self.watch.job(recipe, corpus, len(self.all_folds)).values()) for recipe in recipes)
             quick += self.submission / len(self.folds)
             flags = " ".join(f"--set {key}={value}" for key, value in smaller.items())

@@ -78,7 +78,7 @@ def learner(
     if model is not None and settings.keys() & {"network", "backbone"}:
         raise EarmarkError("give either a model, or a network or backbone setting")
     custom = {} if model is None else {"network": CUSTOM, "frozen": 0}
-    plan = Catalog(catalog).plan(recipe, **custom | settings).without_partner()
+    plan = Catalog(catalog).exactly(recipe, **custom | settings)
     if len(plan.recipes) > 1:
         raise EarmarkError(f"{recipe} is an ensemble, and a learner trains one recipe: {some(plan.by_name)}")
     roots = [Path(root).absolute() for root in ([data] if isinstance(data, str | PathLike) else data)]

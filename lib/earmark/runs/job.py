@@ -17,7 +17,7 @@ from earmark.data.tables import read_written, write_table
 from earmark.errors import EarmarkError
 from earmark.execution.logs import log_line
 from earmark.files import write_whole
-from earmark.recipes.settings import CUSTOM, HEAD, PROBE, Plan, Recipe
+from earmark.recipes.settings import ALL_DATA, CUSTOM, HEAD, Plan, Recipe
 
 if TYPE_CHECKING:
     from earmark.features.dataset import Dataset
@@ -31,19 +31,20 @@ CHECKED_CLIPS, CHECK_TOLERANCE = 8, 0.005
 class Job:
     def __init__(self, run_folder: Path, recipe: Recipe, fold: int) -> None:
         self.recipe, self.fold = recipe, fold
-        self.folder = run_folder / "jobs" / recipe.name / f"fold-{fold}"
+        self.fold_name = "all" if fold == ALL_DATA else fold
+        self.folder = run_folder / "jobs" / recipe.name / f"fold-{self.fold_name}"
         self.model = self.folder / "model.safetensors"
         self.start = run_folder / START_FILE
         self.oof = self.folder / "oof.csv"
         self.progress_file = self.folder / "progress.json"
         self.checkpoint = self.folder / "checkpoint.safetensors"
         self.log = self.folder / "log.txt"
-        self.notebook_name = f"03_train-{recipe.name}-fold-{fold}"
+        self.notebook_name = f"03_train-{recipe.name}-fold-{self.fold_name}"
         self._done: dict[str, float] = {}
         self._reported = time.monotonic()
 
     def __str__(self) -> str:
-        return f"{self.recipe.name}, fold {self.fold}"
+        return f"{self.recipe.name}, fold {self.fold_name}"
 
     @property
     def finished(self) -> bool:
@@ -56,14 +57,20 @@ class Job:
             self._reported = time.monotonic()
             write_whole(self.progress_file, json.dumps(self._done))
 
-    def learner(self, dataset: "Dataset") -> Any:
-        """A fastai `Learner` that reports to this job's folder, and resumes from its checkpoint."""
+    def learner(self, dataset: "Dataset", until: float | None = None) -> Any:
+        """A fastai `Learner` that reports to this job's folder, and resumes from its checkpoint.
+
+        With `until`, a time as `time.time` gives it, its epochs grow or shrink so that the fit ends then.
+        """
         from earmark.training.learner import make_learner
+        from earmark.training.pace import Pace
 
         if self.recipe.network == HEAD:
             raise EarmarkError("heads are solved for by `earmark train --start-from`, and have no learner")
         start = self.start if self.start.exists() else None
         learn = make_learner(dataset, self.recipe, self.fold, self.report, self.checkpoint, start)
+        if until:
+            learn.add_cb(Pace(until))
         learn.history.note = lambda line: log_line(self.log, line)
         return learn
 
@@ -84,6 +91,10 @@ class Job:
 
     def train(self, dataset: "Dataset") -> None:
         """Train and finish the job just as its recipe says."""
+        if self.recipe.encoder:
+            from earmark.runs.probes import solve_jobs
+
+            return solve_jobs([self], dataset)
         learn = self.learner(dataset)
         learn.fit(self.recipe.epochs)
         self.finish(learn)
@@ -110,8 +121,9 @@ class Job:
         self, scores: pd.DataFrame, frames: Sequence[sparse.csr_array], history: pd.DataFrame, cost: dict[str, float]
     ) -> None:
         """All but the model, which marks the job as finished."""
-        write_table(scores, self.oof)
-        if frames:
+        if self.fold != ALL_DATA:
+            write_table(scores, self.oof)
+        if frames and self.fold != ALL_DATA:
             self._save_frames(frames)
         write_whole(self.folder / "history.csv", history.to_csv(index=False))
         write_whole(self.folder / "cost.json", json.dumps(cost))
@@ -129,8 +141,6 @@ class Job:
             save_model(path, header, {(recipe.name, self.fold): state})
             self._check_saved(path, validation, scores)
 
-        if recipe.network == PROBE:  # its folds share one encoder, so it has no other form
-            return save(learn.model.state_dict())
         if recipe.network != CUSTOM and learn.has_recipes_layers:
             with suppress(EarmarkError):
                 return save(learn.model.state_dict())

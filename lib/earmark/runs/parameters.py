@@ -16,9 +16,10 @@ from earmark.messages import say
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog, parse_settings
 from earmark.recipes.settings import Feature
 from earmark.runs import demo
-from earmark.runs.results import load_ensemble, load_metrics, save_ensemble
+from earmark.runs.probes import with_probes
+from earmark.runs.results import fuse_run, load_metrics
 from earmark.runs.run import RECORD, Run, plan_for, refuse_other_run, usual_choices
-from earmark.training.adapt import plan_for_labels
+from earmark.training.adapt import first_features
 
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
 
@@ -76,9 +77,7 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     refuse_other_run(folder, plan)
     roots = _data_folders(data) if data else existing.record.folders if existing else [demo.demo_data(folder)]
     corpus = load_corpus(roots, plan, usual_choices(folder))
-    return Run.start(
-        folder, plan, prepare(corpus, (existing.plan if existing else plan_for_labels(plan, corpus)).features)
-    )
+    return Run.start(folder, plan, prepare(corpus, first_features(existing.plan if existing else plan, corpus)))
 
 
 def train_first_fold(run: Run) -> Run:
@@ -92,12 +91,12 @@ def train_first_fold(run: Run) -> Run:
 
 def trained_run(run: Any) -> Run:
     """The named run, or else the demo's, with its first fold trained now if it has none."""
-    return Run(_folder(run)) if run != "" else train_first_fold(open_run(""))
+    return with_probes(Run(_folder(run))) if run != "" else train_first_fold(open_run(""))
 
 
 def fused_run(run: Any) -> Run:
     """`trained_run`, fused now as 04_ensemble would if its model lacks a finished fold."""
     opened = trained_run(run)
     if not (opened.folder / "metrics.json").exists() or load_metrics(opened)["folds"] != opened.finished_folds:
-        save_ensemble(opened, load_ensemble(opened))
+        fuse_run(opened)
     return opened

@@ -15,12 +15,12 @@ from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
-from earmark.recipes.settings import HEAD, PROBE, Fusion
+from earmark.recipes.settings import ALL_DATA, HEAD, PROBE, Fusion
 from earmark.runs.run import Run
 from earmark.scoring import mistakes
 from earmark.scoring.decision import Decision
 from earmark.scoring.decoding import Rule
-from earmark.scoring.detection import Detection, fused_recording
+from earmark.scoring.detection import Detection, fused_recording, usual_rules
 from earmark.scoring.ensemble import Ensemble
 from earmark.scoring.events import event_line
 from earmark.scoring.fusion import few_weightings, shares
@@ -67,37 +67,49 @@ def _detection(run: Run, ensemble: Ensemble, fusions: Sequence[Fusion]) -> Detec
     return Detection(clips, run.tags, alternatives, run.plan.finest.frame_rate, ensemble.held_out[rows])
 
 
-def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
-    """Write `model.safetensors`, `oof.csv` and `metrics.json`. Gives the metrics."""
+def _save_model(run: Run, fusion: Fusion, folds: Sequence[int], **fitted: Any) -> None:
+    """The model file: the members that have any weight, from these folds' jobs. `fitted` goes into its header."""
     from earmark.tagging.model_file import FILE_NAME, Header, load_model, save_model
     from earmark.tagging.networks import own_weights
 
-    per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
-    folds, fusion = list(per_fold), ensemble.final_fusion
-    weights, graphs, encoder, detection = {}, {}, None, ensemble.detection
-    for job in run.jobs(folds):  # in a blend, a job's own file may call its recipe by another name
-        own, states = load_model(job.model, of_a_job=True)
+    plan, weights, graphs, encoder = run.plan.fused_by(fusion), {}, {}, None
+    for job in (run.job(recipe.name, fold) for fold in folds for recipe in plan.recipes):
+        own, states = load_model(job.model, of_a_job=True)  # in a blend, this file may call its recipe by another name
         (state,), encoder = states.values(), own.encoder
         shared = job.recipe.network in (PROBE, HEAD) and job.fold != folds[0]
         weights[job.recipe.name, job.fold] = own_weights(state) if shared else state
         if job.recipe.backbone:
             (graphs[job.recipe.name],) = own.graphs.values()
-    header = Header(
-        tags=run.record.tags,
-        plan=run.plan.model_copy(update={"fusion": fusion}),
-        folds=tuple(folds),
-        layout=run.record.layout,
-        validation={name: figures[name] for name in METRIC_NAMES if name in figures},
-        thresholds=ensemble.thresholds,
-        rules=detection.rules if detection else {},
-        levels={} if run.plan.hears_time else _levels(run),
-        graphs=graphs,
-        encoder=encoder,
-    )
-    if (run.folder / "metrics.json").exists() and load_metrics(run)["folds"] != folds:
+    fitted |= {"layout": run.record.layout, "levels": {} if plan.hears_time else _levels(run)}
+    header = Header(tags=run.record.tags, plan=plan, folds=tuple(folds), graphs=graphs, encoder=encoder, **fitted)
+    before = load_metrics(run) if (run.folder / "metrics.json").exists() else None
+    if before and (before["folds"], before.get("trained_on_all", False)) != (run.finished_folds, run.trained_on_all):
         for outdated in (run.folder / "submission.csv", run.notebook("05_submission")):  # made by the model that goes
             outdated.unlink(missing_ok=True)
     save_model(run.folder / FILE_NAME, header, weights)
+
+
+def fuse_run(run: Run) -> dict[str, Any]:
+    """Write the model and the metrics of whatever has finished. Gives the metrics."""
+    if run.finished_folds or not run.trained_on_all:
+        return save_ensemble(run, load_ensemble(run))
+    _save_model(run, run.plan.fusion, [ALL_DATA], rules=usual_rules(run.clips, run.plan))
+    metrics = {"recipe": run.plan.name, "folds": [], "trained_on_all": True, "pretrained": run.plan.pretrained}
+    return _save_metrics(run, metrics)
+
+
+def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
+    """Write `model.safetensors`, `oof.csv` and `metrics.json`. Gives the metrics."""
+    per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
+    folds, fusion, detection = list(per_fold), ensemble.final_fusion, ensemble.detection
+    _save_model(
+        run,
+        fusion,
+        [ALL_DATA] if run.trained_on_all else folds,
+        validation={name: figures[name] for name in METRIC_NAMES if name in figures},
+        thresholds=ensemble.thresholds,
+        rules=detection.rules if detection else {},
+    )
     write_table(pd.DataFrame(ensemble.scores, index=ensemble.names, columns=run.tags), run.folder / "oof.csv")
     doubted = mistakes.suspects(ensemble)
     write_rows(run.folder / "suspects.csv", [("fname", *doubted.columns), *doubted.itertuples()])
@@ -111,6 +123,8 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     fused = {"fusion": fusion.method, "weights": dict(zip(parts, shares(fusion).tolist(), strict=True))}
     metrics = {"recipe": run.plan.name, "folds": folds, **figures, **fused, "per_fold": per_fold, "members": members}
     metrics |= {"f1": mistakes.f1(ensemble), "thresholds": ensemble.thresholds, "pretrained": run.plan.pretrained}
+    kept = run.plan.fused_by(fusion).by_name
+    metrics |= {"trained_on_all": run.trained_on_all, "dropped": [name for name in members if name not in kept]}
     if start := run.record.start:
         metrics["start_from"] = start.model_dump()
     if detection:
@@ -160,11 +174,31 @@ def summary(run: Run) -> str:
     return "\n".join([*summary_lines(run), f"Wrote {some(path for path in outputs if path.exists())}"])
 
 
+def run_notes(run: Run) -> list[str]:
+    """What was chosen, and what qualifies the scores."""
+    metrics, notes = load_metrics(run), [*run.record.chosen]
+    if dropped := metrics.get("dropped"):
+        notes.append(f"The model leaves out {some(dropped)}, which added nothing to the out-of-fold scores.")
+    if not metrics["folds"]:
+        notes.append("This model was trained on all the data, so it has no validation score or fitted thresholds.")
+    elif metrics.get("trained_on_all"):
+        notes.append("The model was trained on all the data. The scores and thresholds come from the folds' jobs.")
+    return [*notes, *(run.record.start.notes if run.record.start else ())]
+
+
 def summary_lines(run: Run) -> list[str]:
     """The scores, and what qualifies them."""
     metrics = load_metrics(run)
-    rows = {name: figures for name, figures in metrics["members"].items() if len(metrics["members"]) > 1}
-    rows[metrics["recipe"]] = metrics
+    lines = [*(_score_lines(run, metrics) if metrics["folds"] else ()), *run_notes(run)]
+    lines += metrics.get("submission_notes", [])
+    if "test" in metrics:
+        lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")
+    return lines
+
+
+def _score_lines(run: Run, metrics: dict[str, Any]) -> list[str]:
+    rows = dict(metrics["members"]) if len(metrics["members"]) > 1 else {}
+    rows["fused" if metrics["recipe"] in rows else metrics["recipe"]] = metrics
     if "verified" in metrics:
         rows["verified clips only"] = metrics["verified"]
     lines = [f"Out-of-fold scores, fold {some(metrics['folds'], 12)}:"]
@@ -175,7 +209,4 @@ def summary_lines(run: Run) -> list[str]:
         if all(clip.is_annotated or not clip.tags for clip in run.clips):
             del lines[1:]  # the scores of whole recordings say little about their events
         lines.append(f"  `scan` on held-out recordings: {event_line(metrics['events'])}")
-    lines += [*(run.record.start.notes if run.record.start else ()), *metrics.get("submission_notes", [])]
-    if "test" in metrics:
-        lines.append(f"Submission against the test labels: {score_line(metrics['test']['all'])}")
     return lines

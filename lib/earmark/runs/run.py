@@ -25,9 +25,9 @@ from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import some
 from earmark.migrations import FORMAT, check_format
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
-from earmark.recipes.settings import Frozen, Plan, Recipe
+from earmark.recipes.settings import ALL_DATA, Frozen, Plan, Recipe
 from earmark.runs.job import START_FILE, Job
-from earmark.training.adapt import adapted_plan
+from earmark.training.choice import Chosen, choose_members
 
 RECORD = "run.json"
 OUTPUTS = (
@@ -87,6 +87,7 @@ class Record(Frozen):
     tags: tuple[str, ...]
     clips: tuple[CuratedClip, ...]
     asked: Plan | None = None  # the plan before it was fitted to the data, if that changed it
+    chosen: tuple[str, ...] = ()  # in words: which of its candidates were left out, and why
     packages: dict[str, str] = Field(default_factory=dict)
     more_data: tuple[Path, ...] = ()  # the folders after the first, where several train together
     choices: Choices = NO_CHOICES
@@ -114,8 +115,16 @@ def fingerprint(corpus: Corpus) -> str:
     return digest_of(json.dumps(rows).encode())
 
 
+def fold_number(fold: int | str) -> int:
+    """A fold as it is typed: a number, or "all"."""
+    try:
+        return ALL_DATA if str(fold).strip().lower() == "all" else int(fold)
+    except ValueError:
+        raise EarmarkError(f"a fold is a number, or all; not {fold!r}") from None
+
+
 def check_fold(fold: int, folds: list[int]) -> None:
-    if fold not in folds:
+    if fold not in (*folds, ALL_DATA):
         raise EarmarkError(f"the data has no fold {fold}; its folds are {some(folds, 12)}")
 
 
@@ -178,8 +187,15 @@ class Run:
         self.asked = self.record.asked or self.plan
 
     @classmethod
-    def start(cls, folder: Path, plan: Plan, dataset: Dataset, start: Start | None = None) -> Self:
-        """Create the run, or open it if the folder holds this very plan and data."""
+    def start(
+        cls,
+        folder: Path,
+        plan: Plan,
+        dataset: Dataset,
+        start: Start | None = None,
+        chooser: Callable[[Plan, Dataset], Chosen] = choose_members,
+    ) -> Self:
+        """Create the run, or open it if the folder holds this very plan and data. `chooser` fits a plan to the data."""
         refuse_other_run(folder, plan)
         folder.mkdir(parents=True, exist_ok=True)
         corpus = dataset.corpus
@@ -193,13 +209,14 @@ class Run:
                         f"{folder} holds a run that did not start from {start.model}; choose another folder"
                     )
                 return cls.create(folder, run.record.model_copy(update=_data_fields(corpus)))
-            fitted = adapted_plan(plan, dataset)
+            fitted, chosen = chooser(plan, dataset)
             record = Record(
                 **_data_fields(corpus),
                 layout=corpus.layout,
                 fingerprint=fingerprint(corpus),
                 plan=fitted,
                 asked=plan if plan != fitted else None,
+                chosen=chosen,
                 start=start,
                 packages=package_versions(),
                 tags=(*corpus.tags,),
@@ -255,10 +272,10 @@ class Run:
     def folds(self) -> list[int]:
         return sorted({clip.fold for clip in self.record.clips})
 
-    def job(self, member: str | None = None, fold: int | None = None) -> Job:
+    def job(self, member: str | None = None, fold: int | str | None = None) -> Job:
         """A member and fold; by default the first of each."""
         recipe = choose("member", member, self.plan.by_name) if member else self.plan.recipes[0]
-        fold = self.folds[0] if fold is None else fold
+        fold = self.folds[0] if fold is None else fold_number(fold)
         check_fold(fold, self.folds)
         return Job(self.folder, recipe, fold)
 
@@ -269,6 +286,11 @@ class Run:
     def finished_folds(self) -> list[int]:
         """The folds that every member has finished: the ones that can be fused."""
         return [fold for fold in self.folds if all(job.finished for job in self.jobs([fold]))]
+
+    @property
+    def trained_on_all(self) -> bool:
+        """Whether every member has finished a job on all the data. Those are then the model."""
+        return all(job.finished for job in self.jobs([ALL_DATA]))
 
     def notebook(self, name: str) -> Path:
         return self.folder / "notebooks" / f"{name}.ipynb"

@@ -49,8 +49,7 @@ class Earlier:
         else:
             recipes = tuple(_again(earlier, settings) for earlier in self.header.plan.recipes)
             plan = self.header.plan.model_copy(update={"recipes": recipes})
-        trained = [member for member in plan.recipes if member.network != PROBE]
-        if trained and not any(member_to_continue(self.header, member) for member in trained):
+        if plan.networks and not any(member_to_continue(self.header, member) for member in plan.networks):
             raise EarmarkError(f"{self.model} has no network like {plan.name}'s to start from; leave out --recipe")
         return plan
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,15 +27,21 @@ from earmark.files import cache_home
 from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
 from earmark.labels.reading import read_data
 from earmark.messages import counted, say
-from earmark.recipes.settings import HEAD, Feature, Plan
+from earmark.recipes.catalog import DEFAULT_RECIPE, TIMED_RECIPE
+from earmark.recipes.settings import ALL_DATA, HEAD, Feature, Plan
+from earmark.runs.budget import Budget, parse_time
 from earmark.runs.edited import check_notebooks, with_notebooks
 from earmark.runs.job import START_FILE
-from earmark.runs.run import RECORD, Run, check_fold, plan_for, refuse_other_run, usual_choices
+from earmark.runs.probes import solve_probes
+from earmark.runs.run import RECORD, Run, check_fold, fold_number, plan_for, refuse_other_run, usual_choices
+from earmark.scoring.fusion import few_weightings
 from earmark.scoring.submission import check_tags_fit
-from earmark.training.adapt import plan_for_labels
+from earmark.training.adapt import first_features, plan_for_labels
+from earmark.training.choice import Chosen, Needs, choose_members
 from earmark.training.split import copies_wanted, split_fold
 
 if TYPE_CHECKING:
+    from earmark.runs.estimate import Estimate
     from earmark.runs.start import Earlier
 
 
@@ -47,13 +54,14 @@ class Request(NamedTuple):
     choices: Choices
     start_from: str | PathLike[str] | None
     notebooks: str | PathLike[str] | None
+    time: str | float | None = None
 
 
 def train(
     data: str | PathLike[str] | Sequence[str | PathLike[str]],
     run: str | PathLike[str],
     recipe: str | None = None,
-    folds: Sequence[int] = (),
+    folds: Sequence[int | str] = (),
     catalog: Path | str | None = None,
     *,
     jobs: int | None = None,
@@ -62,6 +70,7 @@ def train(
     tables: Tables = None,
     start_from: str | PathLike[str] | None = None,
     notebooks: str | PathLike[str] | None = None,
+    time: str | float | None = None,
     **settings: Any,
 ) -> Run:
     """Train a recipe or an ensemble into a run folder, as `earmark train` does. Call it again to resume.
@@ -70,7 +79,7 @@ def train(
         data: A folder of labelled audio, or a list of them.
         run: The run folder to write.
         recipe: A name from `earmark recipes`. By default the run's, or else "default".
-        folds: The folds to train, each held out in turn. By default all.
+        folds: The folds to train, each held out in turn. By default every one. "all" trains on all the data instead.
         catalog: A TOML file of your own recipes.
         jobs: How many jobs run side by side. By default, chosen from the hardware.
         scheduler: The address of a Dask scheduler to send the work to.
@@ -78,6 +87,7 @@ def train(
         tables: The label tables to read, where a folder has several.
         start_from: A model to continue from: a run folder, its model file, or "yamnet".
         notebooks: A folder of edited copies of the notebooks, to run in place of earmark's.
+        time: How long it may take, such as "10m", or in seconds.
         settings: Changes to every member's recipe, such as `epochs=30`.
 
     Example:
@@ -85,15 +95,21 @@ def train(
         [1]
     """
     roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-    request = Request(recipe, catalog, settings, Choices.parse(columns, tables), start_from, notebooks)
+    request = Request(recipe, catalog, settings, Choices.parse(columns, tables), start_from, notebooks, time)
     return train_request(roots, Path(run), request, folds, jobs, scheduler)
 
 
 def train_request(
-    roots: Sequence[Path], folder: Path, request: Request, folds: Sequence[int], jobs: int | None, scheduler: str | None
+    roots: Sequence[Path],
+    folder: Path,
+    request: Request,
+    folds: Sequence[int | str],
+    jobs: int | None,
+    scheduler: str | None,
 ) -> Run:
     """Work out the plan, and train it."""
-    recipe, catalog, settings, choices, start_from, notebooks = request
+    recipe, catalog, settings, choices, start_from, notebooks, time = request
+    budget = None if time is None else Budget(parse_time(time))
     choices, usual_start, earlier = choices or usual_choices(folder), _usual_start(folder), None
     if model := start_from or usual_start:
         from earmark.runs.start import Earlier
@@ -102,9 +118,10 @@ def train_request(
     if earlier and (recipe or settings or not usual_start):
         plan = earlier.plan(recipe, catalog, settings, bool(read_data(roots, choices).reviewed))
     else:
-        plan = plan_for(folder, recipe, catalog, settings)
+        plan = plan_for(folder, recipe, catalog, settings, TIMED_RECIPE if budget and not settings else DEFAULT_RECIPE)
     edited = Path(notebooks) if notebooks else None
-    return train_plan(roots, folder, plan, folds, jobs, scheduler, choices=choices, earlier=earlier, notebooks=edited)
+    numbers = [*map(fold_number, folds)]
+    return train_plan(roots, folder, plan, numbers, jobs, scheduler, None, choices, earlier, edited, budget)
 
 
 def _usual_start(folder: Path) -> Path | None:
@@ -125,6 +142,7 @@ def train_plan(
     choices: Choices = NO_CHOICES,
     earlier: "Earlier | None" = None,
     notebooks: Path | None = None,
+    budget: Budget | None = None,
 ) -> Run:
     """`deadline` is a time on `time.monotonic`'s clock, at which the run stops with `OutOfTime`."""
     if jobs is not None and jobs < 1:
@@ -139,6 +157,8 @@ def train_plan(
     if exam:
         check_tags_fit(corpus.tags, exam)
     if earlier and plan.name == HEAD:
+        if ALL_DATA in folds:
+            raise EarmarkError("heads take their thresholds from the folds, and learn from them all; leave out --fold")
         if notebooks:
             raise EarmarkError("heads are solved for without any notebook; leave out --notebooks, or name a recipe")
         return _train_heads(corpus, exam, folder, plan, folds, earlier)
@@ -147,7 +167,7 @@ def train_plan(
         DaskExecutor(scheduler, jobs, read, [cache_home(), folder]) if scheduler else LocalExecutor(jobs)
     )
     try:
-        return _train(corpus, exam, folder, plan, folds, executor, deadline, earlier, notebooks)
+        return _train(corpus, exam, folder, plan, folds, executor, deadline, earlier, notebooks, budget)
     finally:
         executor.stop()
 
@@ -167,7 +187,9 @@ def _train_heads(
     return run
 
 
-def _prepared(corpus: Corpus, features: Sequence[Feature]) -> Dataset:
+def _prepared(corpus: Corpus, features: Sequence[Feature], executor: Executor | None = None) -> Dataset:
+    if executor:
+        executor.fill({clip.source: [*map(Variant, features)] for clip in corpus.clips})
     dataset = prepare(corpus, features)
     for note in dataset.notes():
         say(note)
@@ -185,37 +207,73 @@ def _train(
     deadline: float | None,
     earlier: "Earlier | None",
     notebooks: Path | None,
+    budget: Budget | None,
 ) -> Run:
     from earmark.runs.estimate import Estimate  # torch is loaded only once the input looks right
 
-    asked, plan = plan, Run(folder).plan if (folder / RECORD).exists() else plan_for_labels(plan, corpus)
-    estimate = Estimate(folder, plan, corpus, exam, folds)
-    executor.expect(plan, len(estimate.folds) * len(plan.recipes))
-    estimate.announce(executor.capacity())
-    executor.fill({clip.source: [*map(Variant, plan.features)] for clip in corpus.clips})
-    dataset = _prepared(corpus, plan.features)
+    folds = sorted(set(folds)) or expected_folds(corpus)
+    expected = Run(folder).plan if (folder / RECORD).exists() else plan_for_labels(plan, corpus)
+    executor.expect(expected, len(folds) * max(1, len(expected.networks)))
+    estimate = Estimate(folder, expected, corpus, exam, folds)
+    estimate.describe_data()
+    if not (expected.search or budget):
+        estimate.announce(executor.capacity())
+
+    def choose(asked: Plan, dataset: Dataset) -> Chosen:
+        needs = Needs(network=bool(budget or notebooks or earlier), validates=folds != [ALL_DATA])
+        if not budget:
+            return choose_members(asked, dataset, needs)
+        chosen = choose_members(
+            asked, dataset, needs._replace(has_time_for_large_encoder=budget.has_time_for_large_encoder)
+        )
+        timed, notes = budget.fitted(chosen.plan, estimate.phases_of, len(folds), bool(asked.search))
+        return Chosen(timed, (*chosen.notes, *notes))
+
+    dataset = _prepared(corpus, first_features(expected, corpus), executor)
     with locked(folder):
-        run = Run.start(folder.absolute(), asked, dataset, earlier.start(plan, dataset.corpus) if earlier else None)
+        start = earlier.start(expected, dataset.corpus) if earlier else None
+        run = Run.start(folder.absolute(), plan, dataset, start, choose)
         if earlier:
             earlier.keep(folder)
-        run = with_notebooks(run, notebooks)
-        jobs, where = run.jobs(sorted(set(folds)) or run.folds), {"run": str(run.folder)}
-        if finished := sum(job.finished for job in jobs):
+        run, estimate = with_notebooks(run, notebooks), estimate.of(run.plan)
+        if expected.search and not budget:
+            estimate.announce(executor.capacity())
+        if finished := sum(job.finished for job in run.jobs(folds)):
             say(f"Skipping {counted(finished, 'finished job')}")
-        training = []
-        for job in jobs:
-            if job.finished:
-                job.tidy()
-            if not (job.finished and run.notebook(job.notebook_name).exists()):
-                # Done here, so that the terminal shows their progress and a fault shows before hours of training.
-                executor.fill(copies_wanted(split_fold(dataset.corpus, job.recipe, job.fold), job.recipe))
-                job.graphs(len(run.tags))
-                parameters = {**where, "member": job.recipe.name, "fold": job.fold}
-                output, phases = run.notebook(job.notebook_name), estimate.phases(job)
-                step = Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log, trains=True)
-                training.append(step)
+        executor.fill({clip.source: [Variant(r.feature) for r in run.plan.networks] for clip in dataset.corpus.clips})
+        solve_probes(run, folds, dataset)
+        training = _training_steps(run, dataset, folds, executor, estimate)
+        if budget:
+            budget.reserved += estimate.submission + _rule_fitting_seconds(run)
+            ends = budget.ends([step.phases for step in training], max(1, executor.capacity()))
+            training = [replace(s, parameters=s.parameters | {"until": t}) for s, t in zip(training, ends, strict=True)]
         finish_run(run, executor, [looking_steps(run) + training], estimate.submission if exam else None, deadline)
     return Run(folder)
+
+
+def _rule_fitting_seconds(run: Run) -> float:
+    events = [event for clip in run.clips for event in clip.events or ()]
+    return len(few_weightings(run.plan.fusion)) * (0.1 * len({e.tag for e in events}) + 0.001 * len(events))
+
+
+def _training_steps(
+    run: Run, dataset: Dataset, folds: Sequence[int], executor: Executor, estimate: "Estimate"
+) -> list[Step]:
+    """A notebook for each network's job that lacks its model or its page."""
+    steps = []
+    for job in (run.job(recipe.name, fold) for fold in folds for recipe in run.plan.networks):
+        if job.finished:
+            job.tidy()
+        if not (job.finished and run.notebook(job.notebook_name).exists()):
+            # Done here, so that the terminal shows their progress and a fault shows before hours of training.
+            executor.fill(copies_wanted(split_fold(dataset.corpus, job.recipe, job.fold), job.recipe))
+            job.graphs(len(run.tags))
+            parameters = {"run": str(run.folder), "member": job.recipe.name, "fold": job.fold_name}
+            output, phases = run.notebook(job.notebook_name), estimate.phases(job)
+            steps.append(
+                Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log, trains=True)
+            )
+    return steps
 
 
 def looking_steps(run: Run) -> list[Step]:
@@ -234,15 +292,19 @@ def finish_run(
 ) -> None:
     """Run `stages`, then the ensemble, the submission if there is a test set, and the report."""
     from earmark.report.page import write_report
+    from earmark.runs.results import fuse_run, run_notes
 
     where = {"run": str(run.folder.absolute())}
-    stages = [*stages, [Step("ensemble", "04_ensemble", run.notebook("04_ensemble"), where)]]
-    if submission_seconds is not None:
-        output, phases = run.notebook("05_submission"), {"tagging": submission_seconds}
-        stages.append([Step("submission", "05_submission", output, where, phases)])
-    edited = run.record.notebooks
+    # With no fold held out there are no scores to show, and the submission's notebook makes the model.
+    validates = run.finished_folds or any(s.trains and s.parameters["fold"] != "all" for s in chain(*stages))
+    fusing = [Step("ensemble", "04_ensemble", run.notebook("04_ensemble"), where)] if validates else []
+    output, phases = run.notebook("05_submission"), {"tagging": submission_seconds or 0}
+    submitting = [Step("submission", "05_submission", output, where, phases)] * (submission_seconds is not None)
+    stages, edited = [*stages, fusing, submitting], run.record.notebooks
     drive([[replace(step, folder=step.folder or edited) for step in stage] for stage in stages], executor, deadline)
-    notes = run.record.start.notes if run.record.start else ()
+    if not (fusing or submitting):
+        fuse_run(run)
+    notes = run_notes(run)
     write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name, notes)
 
 

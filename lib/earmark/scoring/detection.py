@@ -45,6 +45,13 @@ def _candidate(index: int, length: float) -> Rule:
     return Rule(threshold=threshold, floor=floor, split=split, **seconds)
 
 
+def usual_rules(clips: Sequence[Clip], plan: Plan) -> dict[str, Rule]:
+    """For each annotated tag, where no recordings were held out to fit a rule on."""
+    events = [event for clip in clips for event in clip.events or ()] if plan.hears_time else []
+    lengths = {tag: [e.end - e.start for e in events if e.tag == tag] for tag in sorted({e.tag for e in events})}
+    return {tag: _candidate(0, float(np.median(seconds))) for tag, seconds in lengths.items()}
+
+
 class _Timeline:
     """One tag's scores and true events, with the recordings laid end to end and silence between them."""
 

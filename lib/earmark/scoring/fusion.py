@@ -11,6 +11,8 @@ Scores = Mapping[str, np.ndarray]  # by member; each is (clips, tags)
 
 SEARCH_STEPS = (0.4, 0.2, 0.1, 0.05)
 LEAST_PROBABILITY = 1e-30
+WEIGHT_PRIOR = 1.0  # keeps weights finite where every clip is right
+LEAST_GAIN_NATS, LEAST_GAIN_SHARE = 2, 0.01
 
 
 def shares(fusion: Fusion) -> np.ndarray:
@@ -37,8 +39,44 @@ def is_fitted(fusion: Fusion) -> bool:
     return fusion.method.startswith("fitted") or any(map(is_fitted, nested))
 
 
+def _likeliest(logs: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights of (parts, clips, tags) log scores under which the true tags are likeliest, and the loss in nats.
+
+    The weighted sums go through a softmax, beside a constant for "no tag".
+    """
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    wanted = np.column_stack([truth, ~truth.any(axis=1)]).astype(float)
+    wanted /= wanted.sum(axis=1, keepdims=True)
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, none = values[:-1], np.full(len(truth), values[-1])
+        likelihoods = log_softmax(np.column_stack([np.tensordot(weights, logs, axes=1), none]), axis=1)
+        slopes = np.exp(likelihoods) - wanted
+        gradient = np.append(np.tensordot(logs, slopes[:, :-1]) + WEIGHT_PRIOR * weights, slopes[:, -1].sum())
+        return WEIGHT_PRIOR * weights @ weights / 2 - (wanted * likelihoods).sum(), gradient
+
+    best = minimize(loss, np.full(len(logs) + 1, 0.5), jac=True, bounds=[(0, None)] * len(logs) + [(-100, 100)])
+    return best.x[:-1], best.fun
+
+
+def _geometric_weights(parts: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each part in turn is dropped unless it makes the truth clearly likelier."""
+    logs, kept = np.log(np.maximum(parts, LEAST_PROBABILITY, dtype=float)), np.ones(len(parts), bool)
+    weights, loss = _likeliest(logs, truth)
+    for part in range(len(parts)):
+        if (rest := kept & (np.arange(len(parts)) != part)).any():
+            other_weights, other_loss = _likeliest(logs[rest], truth)
+            if other_loss - loss < max(LEAST_GAIN_NATS, LEAST_GAIN_SHARE * loss):
+                kept, weights, loss = rest, other_weights, other_loss
+    spread = np.zeros(len(parts))
+    spread[kept] = weights if weights.any() else 1
+    return spread / spread.sum()
+
+
 def fit(fusion: Fusion, scores: Scores, truth: np.ndarray) -> Fusion:
-    """The fusion with the weights of its `fitted` levels set to maximise MAP@3, or lwlrap if clips have several tags.
+    """The fusion with its weights fitted. Those of `fitted` maximise MAP@3, or lwlrap if clips have several tags.
 
     Both metrics are step functions, so this is a coordinate search that moves only on a strict gain.
     """
@@ -47,6 +85,8 @@ def fit(fusion: Fusion, scores: Scores, truth: np.ndarray) -> Fusion:
     if not fusion.method.startswith("fitted") or len(parts) == 1 or not truth.any():
         return fusion
     metric, stacked = map3 if one_tag_each(truth) else lwlrap, _stacked(fusion, scores)
+    if fusion.method == "fitted-geometric":
+        return fusion.model_copy(update={"weights": tuple(_geometric_weights(stacked, truth).tolist())})
 
     def quality(weights: np.ndarray) -> float:
         return metric(truth, _combined(fusion, weights, stacked)) if weights.any() else -1
@@ -84,11 +124,4 @@ def fuse_held_out(fusion: Fusion, scores: Scores, truth: np.ndarray, groups: np.
 
 def without(fusion: Fusion, member: str) -> Fusion | None:
     """The fusion with one member left out, or None if nothing with any weight remains."""
-    parts = [
-        (without(part, member) if isinstance(part, Fusion) else None if part == member else part)
-        for part in fusion.parts
-    ]
-    kept = [(part, float(share)) for part, share in zip(parts, shares(fusion), strict=True) if part]
-    if not any(share for _, share in kept):
-        return None
-    return fusion.model_copy(update=dict(zip(("parts", "weights"), zip(*kept, strict=True), strict=True)))
+    return fusion.only(set(fusion.members) - {member})

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,12 +13,13 @@ from earmark.audio.decode import Sound, blocks
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError
 from earmark.features.extract import Extractor
-from earmark.features.levels import levelled
+from earmark.features.levels import levelled, peak_normalised
 from earmark.features.windows import cut_windows
 from earmark.files import digest_of
 from earmark.memory import reuse_freed_memory
-from earmark.networks.encoders import BeforeClassifier, YamnetLayers, before_classifier
+from earmark.networks.encoders import BeforeClassifier, WaveformLayers, YamnetLayers, before_classifier
 from earmark.networks.portable import is_portable
+from earmark.networks.waveform_encoder import WaveformEncoder
 from earmark.networks.yamnet import YAMNet
 from earmark.recipes.settings import PROBE, YAMNET, Plan
 from earmark.tagging.hardware import best_device, exact_inference, on_all_threads
@@ -71,7 +72,7 @@ class Encoder:
         self.state: State = weights[recipe.name, fold]
         if header.encoder or recipe.network == PROBE:
             self.state = {k.removeprefix(ENCODER): x for k, x in self.state.items() if k.startswith(ENCODER)}
-        if recipe.network in (PROBE, YAMNET):
+        if YAMNET in (recipe.network, recipe.encoder):
             self.header = Header(tags=(), plan=yamnet_plan(for_vectors=True), folds=(0,))
         else:
             graphs = {name: graph for name, graph in header.graphs.items() if name == recipe.name}
@@ -86,11 +87,13 @@ class Encoder:
         return digest_of(f"{VECTOR_VERSION}{settings}".encode(), *weights)
 
     @cached_property
-    def _network(self) -> YamnetLayers | BeforeClassifier:
+    def _network(self) -> YamnetLayers | WaveformLayers | BeforeClassifier:
         reuse_freed_memory()
         if self.recipe.network == YAMNET:
             (yamnet := YAMNet()).load_state_dict(self.state)
             return YamnetLayers(yamnet).to(best_device())
+        if self.recipe.encoder:
+            return WaveformLayers(WaveformEncoder(self.state["graph"]))
         if is_portable(self.state):
             raise EarmarkError("this model's network was written in a notebook, and gives scores but no vectors")
         header = self.header
@@ -124,8 +127,10 @@ class Encoder:
         firsts = np.arange(0, piece.seconds * STEPS_PER_SECOND, steps - 2 * margin) - margin
         starts = windows.frames + (firsts / STEPS_PER_SECOND * feature.frame_rate).round().astype(int)
         # Mirrored, since wrapping round would put the piece's first sound after its last.
-        mirrored = np.pad(Extractor(piece).stored(feature), ((windows.frames,) * 2, (0, 0)), "symmetric")
-        return levelled(cut_windows(mirrored, starts, windows)), seconds, range(margin, steps - margin)
+        mode: Any = "symmetric" if windows.repeats else "constant"
+        padded = np.pad(Extractor(piece).stored(feature), ((windows.frames,) * 2, (0, 0)), mode)
+        prepared = peak_normalised if feature.is_waveform else levelled
+        return prepared(cut_windows(padded, starts, windows)), seconds, range(margin, steps - margin)
 
     def _untimed(self, piece: Sound) -> tuple[np.ndarray, float, range]:
         """A network that scores whole clips hears each second as one, with half a second to either side."""

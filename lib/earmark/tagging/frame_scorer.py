@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from earmark.features.levels import levelled
+from earmark.features.levels import levelled, peak_normalised
 from earmark.features.windows import covering_starts, cut_windows
 from earmark.memory import reuse_freed_memory
 from earmark.recipes.settings import YAMNET, Recipe, Windows
@@ -26,6 +26,13 @@ def frame_probabilities(logits: Tensor, frames: int) -> Tensor:
     return torch.stack([scores, torch.zeros_like(scores)], dim=1).unsqueeze(3).expand(-1, -1, -1, frames)
 
 
+def preparation(recipe: Recipe) -> Callable[[np.ndarray], np.ndarray]:
+    """What is done to windows of the feature before the network hears them."""
+    if recipe.feature.is_waveform:
+        return peak_normalised
+    return at_true_level if recipe.network == YAMNET else levelled
+
+
 class FrameScorer:
     """Overlapping windows are levelled and scored one by one, and blended where they overlap.
 
@@ -36,7 +43,7 @@ class FrameScorer:
         self.recipe, self.device = recipe, device
         self.networks = [network.eval() for network in networks]
         self.windows = recipe.windows.overlapping(0) if fast else recipe.windows
-        self.prepared: Callable[[np.ndarray], np.ndarray] = at_true_level if recipe.network == YAMNET else levelled
+        self.prepared = preparation(recipe)
         reuse_freed_memory()
 
     def __call__(self, spectrograms: Sequence[np.ndarray]) -> np.ndarray:

@@ -77,7 +77,7 @@ def exact_inference() -> Iterator[None]:
         yield
 
 
-def on_all_threads(work: Callable[[int], torch.Tensor], steps: Sequence[int], device: torch.device) -> list:
+def on_all_threads(work: Callable[[int], object], steps: Sequence[int], device: torch.device) -> list:
     """Give each of torch's CPU threads whole steps, which is faster than sharing every layer among them."""
     threads = torch.get_num_threads()
     if device.type != "cpu" or threads == 1 or len(steps) < 2 * threads:

@@ -9,6 +9,7 @@ from earmark.networks import build_network
 from earmark.networks.graph import Replay
 from earmark.networks.portable import Portable, is_portable
 from earmark.networks.probe import Heads, Probe
+from earmark.networks.waveform_encoder import WaveformEncoder
 from earmark.networks.yamnet import YAMNet
 from earmark.recipes.settings import PROBE, YAMNET, Recipe
 from earmark.tagging.hardware import best_device
@@ -20,6 +21,15 @@ ENCODER = "encoder."  # how the names of a frozen encoder's weights start
 def own_weights(state: State) -> State:
     """Without a frozen encoder's, which the first fold stores for all."""
     return {key: tensor for key, tensor in state.items() if not key.startswith(ENCODER)}
+
+
+def stored_encoder(recipe: Recipe, state: State) -> nn.Module:
+    """A probe's."""
+    weights = {key.removeprefix(ENCODER): tensor for key, tensor in state.items() if key.startswith(ENCODER)}
+    if recipe.encoder != YAMNET:
+        return WaveformEncoder(weights["graph"])
+    (yamnet := YAMNet()).load_state_dict(weights)
+    return yamnet
 
 
 def stored_networks(header: Header, weights: Weights, recipe: Recipe) -> list[nn.Module]:
@@ -38,10 +48,8 @@ def _built_networks(header: Header, states: list[State], recipe: Recipe) -> list
             (yamnet := YAMNet()).load_state_dict(states[0])
             return [nn.Sequential(yamnet, nn.Flatten()).to(best_device())]  # a window is one patch
         if recipe.network == PROBE:
-            probe = Probe(YAMNet(), [Heads(len(header.tags)) for _ in states])
-            heads = {k.replace(".0.", f".{n}.", 1): x for n, s in enumerate(states) for k, x in own_weights(s).items()}
-            probe.load_state_dict(states[0] | heads)
-            return [probe.to(best_device())]
+            heads = [Heads.stored(state, "heads.0.") for state in states]
+            return [Probe(stored_encoder(recipe, states[0]), heads).to(best_device())]
         blank = build_network(recipe, len(header.tags)).to(best_device()).eval()
         networks = [blank, *(deepcopy(blank) for _ in states[1:])]  # copying is faster than drawing weights
         for network, state in zip(networks, states, strict=True):

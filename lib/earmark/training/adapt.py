@@ -1,19 +1,16 @@
 """Fitting a recipe to the size of a data set and the length of its clips."""
 
-import functools
-
 import numpy as np
 
 from earmark.data.corpus import Corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import Dataset
-from earmark.messages import say
-from earmark.recipes.settings import Plan, Recipe
+from earmark.recipes.settings import Feature, Plan, Recipe, Windows
 
 SMALL_SET = 320  # fewer clips than this come round several times in an epoch
 LONG_CLIP_WINDOWS = 4  # a clip counts once more for each so many windows of its length
 ANNOTATED_EPOCH, ANNOTATED_PARTS = 720, 10  # windows, until that is under a tenth of the audio
-PARTNER_EVENT_SECONDS = 0.64  # two of YAMNet's steps
+PROBE_EVENT_SECONDS = 0.64  # two of a probe's steps
 LEAST_FRAMES = 64
 FRAMES_PER_EVENT = 12  # in one of median length
 HOP_FACTORS, LEAST_FFT_FACTOR = (1 / 8, 2), 1 / 2
@@ -35,7 +32,7 @@ def _median_event(corpus: Corpus) -> float | None:
 def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
     """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events."""
     median = _median_event(corpus)
-    if not (recipe.adapt and recipe.hears_time and median) or recipe.feature.transform == "yamnet":
+    if not (recipe.adapt and recipe.hears_time and median) or recipe.encoder or recipe.uses_yamnet:
         return recipe
     feature = recipe.feature
     wanted = median / FRAMES_PER_EVENT * feature.frame_rate
@@ -51,9 +48,29 @@ def annotated_epoch_size(recipe: Recipe, seconds: float) -> int:
     return recipe.clips_per_epoch or recipe.batch_size * max(1, round(windows / recipe.batch_size))
 
 
+def _with_hearing(recipe: Recipe) -> tuple[Recipe, bool]:
+    """At the rate that its encoder asks for, and whether that also fixes the window."""
+    from earmark.networks.waveform_encoder import hearing_of
+
+    rate, samples = hearing_of(recipe.encoder)
+    if not rate and recipe.feature.name == "waveform":
+        raise EarmarkError(f"{recipe.encoder} does not state its sample rate; give it in a recipe's feature")
+    rate = rate or recipe.feature.rate
+    hop = max(size for size in range(1, round(rate / recipe.feature.frame_rate) + 1) if (samples or 0) % size == 0)
+    feature = recipe.feature.model_copy(update={"rate": rate, "hop": hop, "bins": hop})
+    windows = _resized(recipe.windows, samples // hop) if samples else recipe.windows
+    return recipe.model_copy(update={"feature": feature, "windows": windows}), bool(samples)
+
+
+def _resized(windows: Windows, frames: int) -> Windows:
+    hop = max(1, windows.hop * frames // windows.frames)
+    return windows.model_copy(update={"frames": frames, "hop": hop, "repeat_to": frames})
+
+
 def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
     if not recipe.adapt:
         return recipe
+    recipe, fixed_window = _with_hearing(recipe) if recipe.feature.is_waveform else (recipe, False)
     corpus, windows, training_share = dataset.corpus, recipe.windows, 1 - 1 / len(dataset.corpus.folds)
     recipe, clips = with_resolution(recipe, corpus), 0
     annotated = [dataset.summaries[clip.source].seconds for clip in corpus.curated if clip.events is not None]
@@ -63,9 +80,8 @@ def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
         lengths = recipe.feature.frames(np.array([dataset.seconds(clip, recipe.feature) for clip in tagged]))
         # No wider than most clips: the rest would be repeats.
         frames = min(windows.frames, max(LEAST_FRAMES, 32 * int(np.ceil(np.quantile(lengths, 0.75) / 32))))
-        if frames < windows.frames and not annotated:
-            hop = max(1, windows.hop * frames // windows.frames)
-            windows = windows.model_copy(update={"frames": frames, "hop": hop, "repeat_to": frames})
+        if frames < windows.frames and not (annotated or fixed_window):
+            windows = _resized(windows, frames)
         repeats = np.clip(lengths / (LONG_CLIP_WINDOWS * windows.frames), 1, 8).mean()
         count = repeats * (len(corpus.curated) - len(annotated)) * training_share
         clips += epoch_size(recipe, count, len(corpus.noisy))
@@ -73,31 +89,16 @@ def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
     return recipe.model_copy(update={"windows": windows, "clips_per_epoch": clips, "adapt": False})
 
 
-@functools.cache
-def _has_yamnet() -> bool:
-    from earmark.networks.yamnet_weights import yamnet_file
-
-    try:
-        yamnet_file()
-    except EarmarkError as error:
-        say(f"Training without YAMNet, which is more accurate on everyday sounds and turns away speech: {error}")
-        return False
-    return True
-
-
-def usable(plan: Plan, corpus: Corpus | None = None) -> Plan:
-    """The plan without its partner if that cannot be fetched, or if its steps would blur annotated events."""
-    brief = corpus is not None and (_median_event(corpus) or np.inf) < PARTNER_EVENT_SECONDS
-    reviewed = corpus is not None and any(clip.reviewed for clip in corpus.clips)
-    return plan if plan.alone and not (brief or reviewed) and _has_yamnet() else plan.without_partner()
-
-
 def plan_for_labels(plan: Plan, corpus: Corpus) -> Plan:
-    """The plan as far as the labels settle it, before any audio is read."""
-    plan = usable(plan, corpus)
+    """The plan as far as the labels settle it. A probe's steps would blur brief events, and it takes no decisions."""
+    brief = (_median_event(corpus) or np.inf) < PROBE_EVENT_SECONDS
+    if plan.search and plan.networks and (brief or any(clip.reviewed for clip in corpus.clips)):
+        plan = plan.with_members([recipe for recipe in plan.networks if not recipe.uses_yamnet], plan.search)
     return plan.model_copy(update={"recipes": tuple(with_resolution(recipe, corpus) for recipe in plan.recipes)})
 
 
-def adapted_plan(plan: Plan, dataset: Dataset) -> Plan:
-    plan = usable(plan, dataset.corpus)
-    return plan.model_copy(update={"recipes": tuple(adapted(recipe, dataset) for recipe in plan.recipes)})
+def first_features(plan: Plan, corpus: Corpus) -> list[Feature]:
+    """Those that are sure to be needed, before any encoder has been tried."""
+    plan = plan_for_labels(plan, corpus)
+    sure = plan.probes if plan.search and plan.probes else plan.recipes
+    return list(dict.fromkeys(recipe.feature for recipe in sure if not recipe.feature.is_waveform))

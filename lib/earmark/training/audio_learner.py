@@ -21,9 +21,10 @@ from earmark.training.callbacks import RateSchedule
 from earmark.training.checkpoint import Checkpoint
 from earmark.training.loaders import Batch, fresh_generator
 from earmark.training.pictures import plot_windows
-from earmark.training.probe import SolveHeads
 from earmark.training.recorder import window_scores
 from earmark.training.validation import validate_network
+
+STEP_ORDER = 5  # callbacks from this order on are about the step, not the batch
 
 
 def body_and_head(network: nn.Module) -> list[list[nn.Parameter]]:
@@ -117,7 +118,7 @@ class AudioLearner(Learner):
         self.training, self.rng, self.epoch, self.iter, self.n_iter = True, fresh_generator(), 0, 0, 1
         self._split(batch)
         for callback in self.ordered_cbs("before_batch"):
-            if callback.order < SolveHeads.order:  # later ones are about the step, not the batch
+            if callback.order < STEP_ORDER:
                 callback("before_batch")
         self.training = False
         return self.xb[0], self.yb[0]

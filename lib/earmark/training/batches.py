@@ -77,11 +77,6 @@ class Batches:
         epoch.rng = rng
         return epoch
 
-    def unchanged(self, windows: int, rng: np.random.Generator) -> "Batches":
-        """Each clip once and whole, or a random choice of them that makes about so many windows."""
-        rows = rng.permutation(list({example.clip.name: row for row, example in enumerate(self.examples)}.values()))
-        return self.chosen(rows[: 1 + np.searchsorted(np.cumsum(self.chosen(rows).window_counts), windows)])
-
     def mixed_with(self, other: "Batches", rng: np.random.Generator) -> "Batches":
         both = copy(self)
         both.examples, both.truth = [*self.examples, *other.examples], np.vstack([self.truth, other.truth])

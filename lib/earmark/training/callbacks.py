@@ -191,6 +191,13 @@ class ValidateEvery(Callback):
             raise CancelValidException
 
 
+class NeverValidate(Callback):
+    """For a fit on all the data, which holds nothing out."""
+
+    def before_validate(self) -> None:
+        raise CancelValidException
+
+
 class WeightAveraging(Resumable):
     """SWA: end a fit with the mean of its last epochs' weights and batch-norm statistics.
 

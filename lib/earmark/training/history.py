@@ -12,8 +12,8 @@ from fastai.callback.core import Callback
 
 from earmark.errors import EarmarkError
 from earmark.messages import progress_bar
+from earmark.training.validation import Progress
 
-Progress = Callable[[float], object]  # told the share of the work that is done
 Row = dict[str, Any]
 
 

@@ -18,7 +18,7 @@ from earmark.features.dataset import Dataset
 from earmark.memory import reuse_freed_memory
 from earmark.networks import build_network
 from earmark.networks.custom import adopted, scores_frames
-from earmark.recipes.settings import PROBE, Recipe
+from earmark.recipes.settings import ALL_DATA, Recipe
 from earmark.tagging.hardware import best_device, training_autocast, training_dtype
 from earmark.tagging.model_file import load_model
 from earmark.training.adapt import adapted
@@ -29,6 +29,7 @@ from earmark.training.callbacks import (
     HalfPrecision,
     LossScaling,
     Mixup,
+    NeverValidate,
     NoisyEpochs,
     RateSchedule,
     Shuffle,
@@ -37,17 +38,16 @@ from earmark.training.callbacks import (
     WindowTargets,
 )
 from earmark.training.checkpoint import Checkpoint
-from earmark.training.history import History, Progress
+from earmark.training.history import History
 from earmark.training.loaders import Loader, TrainingLoader
 from earmark.training.losses import RecipeLoss
 from earmark.training.noisy import NoisyFirst
 from earmark.training.optimisers import make_optimiser
-from earmark.training.probe import SolveHeads
 from earmark.training.recorder import Recorder, clip_lwlrap
 from earmark.training.scenes import Scenes, WindowScenes
 from earmark.training.split import copies_wanted, split_fold
 from earmark.training.transfer import continue_from
-from earmark.training.validation import Validation, validate_network
+from earmark.training.validation import Progress, Validation, validate_network
 
 VALIDATION_SPACING = 5  # training windows for each that validates between epochs
 
@@ -96,7 +96,9 @@ def make_learner(
 
     callbacks = [TrainEvalCallback(), Shuffle(recipe.seed, fold), *_methods(recipe, noisy)]
     spacing = round(VALIDATION_SPACING * len(validation) * recipe.batch_size / training.clips)
-    if spacing > 1 and recipe.activation == "sigmoid":
+    if fold == ALL_DATA:
+        callbacks.append(NeverValidate())
+    elif spacing > 1 and recipe.activation == "sigmoid":
         callbacks.append(ValidateEvery(spacing))
     dtype = training_dtype(device, network) if model is None else torch.float32  # not every layer takes halves
     if dtype != torch.float32:
@@ -138,9 +140,7 @@ def _methods(recipe: Recipe, noisy: Batches) -> list[Callback]:
         callbacks.append(Augment(recipe))
     if recipe.mixup:
         callbacks.append(Mixup(recipe.mixup, recipe.windows_per_clip))
-    if recipe.network == PROBE:
-        callbacks.append(SolveHeads())
-    elif recipe.hears_time:
+    if recipe.hears_time:
         callbacks.append(WindowTargets())
     if recipe.swa:
         callbacks.append(WeightAveraging(recipe.swa_share))

@@ -1,87 +1,87 @@
 """Solving for a `Probe`'s heads by ridge regression, in place of gradient steps."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from fastai.callback.core import Callback, CancelBatchException
-from torch import Tensor
-from torch.nn import functional as F
+from torch import Tensor, nn
 
-from earmark.networks.probe import CENTRES, STEP_FRAMES, Heads, encode
-from earmark.tagging.hardware import training_autocast
-from earmark.training.losses import MAYBE, PRESENT
+from earmark.networks.head import Whitening
+from earmark.networks.probe import Encoded, Heads, Probe, StepHead, WindowHead
+from earmark.tagging.hardware import best_device
+from earmark.training.vectors import Part, Vectors, as_encoded, joined, mark
 
 WINDOW_RIDGE, STEP_RIDGE = 0.2, 0.1
-MOST_CLEAN_WINDOWS = 4000  # the window head's cost grows with their square
-SOUNDING_SHARE = 0.1  # of a step's frames
+CENTRES, MOST_STEPS = 1000, 40_000
 EMPTY_STEP_ODDS = 0.25  # of being a centre, against a step with a tag
 MIXED_WEIGHT = 0.3
 BLOCK_ROWS = 4096
 
 
-def _step_targets(targets: Tensor) -> Tensor:
-    """(batch, steps, tags)."""
-    sounding = F.avg_pool1d(targets[:, PRESENT] + targets[:, MAYBE], STEP_FRAMES, ceil_mode=True)
-    return (sounding > SOUNDING_SHARE).mT
-
-
-def solve_window_head(heads: Heads, vectors: Tensor, truth: Tensor, mixed: int) -> None:
-    """Ridge regression, in which the first `mixed` windows weigh less than the clean ones."""
-    heads.window_mean.copy_(vectors[mixed:].mean(dim=0))
-    inputs = heads.window_inputs(vectors)
+def window_head(windows: Tensor, truth: Tensor, weights: Tensor) -> WindowHead:
+    """Weighted ridge regression from `Encoded.window` to (windows, tags)."""
+    windows, truth, weights = (x.to(best_device()) for x in (windows, truth, weights))
+    whitening = Whitening.fitted(Whitening.moments(windows[weights == weights.max()]))
+    inputs = whitening(windows).flatten(1)
     gram = inputs @ inputs.T
-    gram.diagonal()[:mixed] += WINDOW_RIDGE / MIXED_WEIGHT
-    gram.diagonal()[mixed:] += WINDOW_RIDGE
-    heads.window_head.weight.copy_(torch.linalg.solve(gram, truth).T @ inputs)
+    gram.diagonal().add_(WINDOW_RIDGE / weights)
+    return WindowHead(whitening, torch.cholesky_solve(truth.float(), torch.linalg.cholesky(gram)).T @ inputs)
 
 
-def solve_step_head(heads: Heads, steps: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
-    """Kernel ridge regression on sampled centres, with no intercept. Gives the mean squared error."""
-    odds = np.where(truth.any(dim=1).cpu().numpy(), 1, EMPTY_STEP_ODDS)
-    chosen = rng.choice(len(steps), CENTRES, replace=len(steps) < CENTRES, p=odds / odds.sum())
-    heads.step_mean.copy_(steps.mean(dim=0, dtype=torch.float32))
-    heads.centres.copy_(F.normalize(steps[chosen] - heads.step_mean))
-    inputs, truth = torch.cat([heads.step_inputs(block) for block in steps.split(BLOCK_ROWS)]), truth.float()
+def step_head(steps: Tensor, truth: Tensor, rng: np.random.Generator) -> StepHead:
+    """Kernel ridge regression on sampled centres, with no intercept, from (steps, dimensions) to (steps, tags)."""
+    if len(steps) > MOST_STEPS:
+        rows = rng.choice(len(steps), MOST_STEPS, replace=False)
+        steps, truth = steps[rows], truth[rows]
+    odds = np.where(truth.any(dim=1).numpy(), 1, EMPTY_STEP_ODDS)
+    chosen = rng.choice(len(steps), min(CENTRES, len(steps)), replace=False, p=odds / odds.sum())
+    steps, truth = steps.to(best_device()), truth.to(best_device(), torch.float32)
+    whitening = Whitening.fitted(sum(map(Whitening.moments, steps.split(BLOCK_ROWS))))
+    head = StepHead(whitening, whitening(steps[chosen]), torch.zeros(0))
+    inputs = torch.cat([head.nearness(block) for block in steps.split(BLOCK_ROWS)])
     gram = (inputs.T @ inputs).double() + STEP_RIDGE * inputs[chosen].double()
-    gram.diagonal().add_(1e-6 * gram.diagonal().mean())  # centres may repeat
-    heads.step_head.weight.copy_(torch.linalg.solve(gram, (inputs.T @ truth).double()).T)
-    return F.mse_loss(heads.step_head(inputs), truth)
+    gram.diagonal().add_(1e-6 * gram.diagonal().mean())  # centres may be alike
+    head.weight = torch.linalg.solve(gram, (inputs.T @ truth).double()).T.float()
+    return head
 
 
-class SolveHeads(Callback):
-    """Encode an epoch's mixed windows and the clean training clips, and solve for the heads after its last batch."""
+def _familiar(clean: Vectors) -> Tensor:
+    peaks = torch.cat([clean.audioset.float(), torch.zeros(*clean.audioset.shape[:2], 1)], dim=2).amax(dim=2)
+    usual = [peaks[has].median(dim=0).values if has.any() else 0 * peaks[0] for has in clean.truth.any(dim=1).T]
+    return torch.stack(usual).to(best_device())
 
-    order = 5  # after the augmentation
 
-    def before_train(self) -> None:
-        self.windows: list[Tensor] = []
-        self.steps: list[Tensor] = []
-        self.truth: list[Tensor] = []
+def ranking_head(parts: Sequence[Part]) -> WindowHead:
+    """The window head of these folds, in which mixed windows weigh less than clean ones."""
+    kinds = [(part.clean, 1.0) for part in parts] + [(part.mixed, MIXED_WEIGHT) for part in parts]
+    rows = [(x.window, x.truth.any(dim=1), torch.full((len(x.window),), weight)) for x, weight in kinds]
+    return window_head(*map(torch.cat, zip(*rows, strict=True)))
 
-    def _encode(self, windows: Tensor, targets: Tensor, audioset: bool) -> Any:
-        with training_autocast(windows.device):
-            encoded = encode(self.model.encoder, windows, audioset)
-        self.windows.append(encoded.window)
-        self.steps.append(encoded.steps.flatten(0, 1).half())
-        self.truth.append(_step_targets(targets))
-        return encoded.audioset
 
-    @torch.no_grad()
-    def before_batch(self) -> None:
-        if self.training:
-            self._encode(self.xb[0], self.yb[0], audioset=False)
-            # The epoch's loss is the mean of its batches'.
-            self.learn.loss = self._solve() * self.n_iter if self.iter == self.n_iter - 1 else self.xb[0].new_zeros(())
-            raise CancelBatchException
+def solve_heads(parts: Sequence[Part], rng: np.random.Generator) -> Heads:
+    both = [vectors for part in parts for vectors in part]
+    steps, truth = (torch.cat([getattr(x, field).flatten(0, 1) for x in both]) for field in ("steps", "truth"))
+    return Heads(ranking_head(parts), step_head(steps, truth, rng), _familiar(joined([part.clean for part in parts])))
 
-    def _solve(self) -> Tensor:
-        (heads,), mixed = self.model.heads, sum(map(len, self.windows))
-        clean = self.dls.train.unchanged(MOST_CLEAN_WINDOWS, self.rng)
-        peaks = torch.cat([self._encode(windows, targets, audioset=True).amax(dim=2) for windows, targets in clean])
-        step_truth = torch.cat(self.truth)
-        truth = step_truth.any(dim=1)
-        for tag, has_it in enumerate(truth[mixed:].T):
-            heads.familiar[tag] = peaks[has_it].median(dim=0).values if has_it.any() else 0
-        solve_window_head(heads, torch.cat(self.windows), truth.float(), mixed)
-        return solve_step_head(heads, torch.cat(self.steps), step_truth.flatten(0, 1), self.rng)
+
+def held_out_errors(parts: Mapping[int, Part]) -> dict[int, Tensor]:
+    """For each fold's clean windows that hold a tag: whether the other folds' window head ranks a wrong one first."""
+    errors = {}
+    for fold, (clean, _) in parts.items():
+        head = ranking_head([part for other, part in parts.items() if other != fold])
+        truth, scores = clean.truth.any(dim=1), head(clean.window.to(best_device())).cpu()
+        lowest_true = scores.masked_fill(~truth, np.inf).amin(dim=1)
+        errors[fold] = (scores.masked_fill(truth, -np.inf).amax(dim=1) >= lowest_true)[truth.any(dim=1)]
+    return errors
+
+
+class Remembering(Probe):
+    """A `Probe` that does not encode these windows again."""
+
+    def __init__(self, encoder: nn.Module, heads: Heads, known: Vectors) -> None:
+        super().__init__(encoder, [heads])
+        self.known, self.rows = known, {name: row for row, name in enumerate(known.marks.tolist())}
+
+    def encoded(self, windows: Tensor) -> Encoded:
+        rows = [self.rows.get(mark(window)) for window in windows[:, 0].cpu().numpy()]
+        return super().encoded(windows) if None in rows else as_encoded(self.known, torch.tensor(rows))

@@ -96,22 +96,25 @@ class Scenes(Batches):
             targets[ONSET, int(tag)] += (1 - np.abs(positions - start) / ONSET_FRAMES).clip(min=0)
         return Layer(power / max(np.exp(np.log(power).mean()), np.float32(1e-5)), targets)
 
+    def _start(self, example: Example, spectrogram: np.ndarray, span: float, rng: np.random.Generator) -> float:
+        """The first frame of a window that covers `span` frames."""
+        if example.focus:
+            start = rng.uniform(*example.focus[:2]) * self.recipe.feature.frame_rate - rng.uniform(0.05, 0.95) * span
+        elif self.recipe.loud_crops and example.clip.events is None:
+            start = float(np.searchsorted(self._profile(example, spectrogram).odds, rng.random()))
+        else:
+            start = rng.uniform(0, len(spectrogram)) - span / 2
+        return np.clip(start, 0, last) if (last := len(spectrogram) - 1 - span) >= 0 else start
+
     def _drawn_layer(self, row: int, rng: np.random.Generator) -> Layer:
-        example, rate = self.examples[row], self.recipe.feature.frame_rate
+        example = self.examples[row]
         annotated = example.clip.events is not None
         if annotated and self._recordings and rng.random() < ANYWHERE_SHARE:
             ends = self._recording_ends
             example = self._recordings[np.searchsorted(ends, rng.integers(ends[-1]), "right")]
         spectrogram = self.spectrogram(example)
         offsets = np.arange(self.frames) * np.exp(rng.uniform(-1, 1) * self.recipe.stretch)
-        if example.focus:
-            start = rng.uniform(*example.focus[:2]) * rate - rng.uniform(0.05, 0.95) * offsets[-1]
-        elif self.recipe.loud_crops and not annotated:
-            start = np.searchsorted(self._profile(example, spectrogram).odds, rng.random())
-        else:
-            start = rng.uniform(0, len(spectrogram)) - offsets[-1] / 2
-        if (last := len(spectrogram) - 1 - offsets[-1]) >= 0:
-            start = np.clip(start, 0, last)
+        start = self._start(example, spectrogram, offsets[-1], rng)
         layer = self._layer(example, self.truth[row], spectrogram, round(start) + offsets)
         if not annotated and rng.random() < CUT_SHARE:
             _cut(layer, len(spectrogram), rng)
@@ -165,11 +168,19 @@ class Scenes(Batches):
         for start in self.fixed_starts(len(spectrogram)):
             yield self._layer(example, self.truth[row], spectrogram, start + np.arange(self.frames))
 
+    def targets_at(self, row: int, start: int) -> np.ndarray:
+        """Those of an example's unchanged window."""
+        example, positions = self.examples[row], start + np.arange(self.frames)
+        return self._layer(example, self.truth[row], self.spectrogram(example), positions).targets.clip(max=1)
+
+    def _window(self, power: np.ndarray) -> np.ndarray:
+        return levelled(10 * np.log10(power[None] + np.float32(1e-30)))[0]
+
     def pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for row in range(len(self.examples)):
             rng, count = self.rng, self.recipe.windows_per_clip
             for power, targets in (self._scene(row, rng) for _ in range(count)) if rng else self._whole(row):
-                yield levelled(10 * np.log10(power[None] + np.float32(1e-30)))[0], targets.clip(max=1)
+                yield self._window(power), targets.clip(max=1)
 
 
 class WindowScenes(Scenes):
@@ -186,7 +197,7 @@ def _cut_above(power: np.ndarray, top: int) -> None:
 
 def _cut(layer: Layer, length: int, rng: np.random.Generator) -> None:
     """Silence the window on one or both sides of its loudest frame, so that the network learns where sounds end."""
-    frames, loudest = layer.power.shape[1], int(layer.power.sum(axis=0).argmax())
+    frames, loudest = layer.power.shape[1], int(np.abs(layer.power).sum(axis=0).argmax())
     kept = min(length, round(frames * rng.uniform(0.3, 0.9)))
     first = loudest - rng.integers(kept)
     outside = (np.arange(frames) < first) | (np.arange(frames) >= first + kept)

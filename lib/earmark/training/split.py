@@ -12,7 +12,9 @@ from earmark.data.corpus import Clip, Corpus
 from earmark.data.events import Event
 from earmark.errors import EarmarkError
 from earmark.features.cache import Variant
-from earmark.recipes.settings import Recipe
+from earmark.recipes.settings import ALL_DATA, Recipe
+
+CHECKING_CLIPS = 2  # with which a job on all the data checks its model file; their scores are never shown
 
 
 class Example(NamedTuple):
@@ -61,7 +63,7 @@ def examples_with_copies(corpus: Corpus, recipe: Recipe) -> int:
     return len(corpus.curated) + sum(count for _, count in _shortfalls(corpus.curated, recipe.balance))
 
 
-def _examples(clip: Clip) -> list[Example]:
+def examples_of(clip: Clip) -> list[Example]:
     """An annotated recording counts once for each of its events, rejected ones too."""
     accepted = {event[:3] for event in clip.events or ()}
     rejected = [event._replace(tag="") for event in clip.reviewed or () if event[:3] not in accepted]
@@ -74,13 +76,14 @@ def split_fold(corpus: Corpus, recipe: Recipe, fold: int) -> Split:
     clips = [clip for clip in clips if clip.tags or recipe.activation == "sigmoid" or clip.fold == fold]
     curated = [clip for clip in clips if not clip.noisy and clip.fold != fold]
     uses_noisy = recipe.noisy_every or recipe.noisy_share
-    examples = [example for clip in curated for example in _examples(clip)]
+    examples = [example for clip in curated for example in examples_of(clip)]
     if len(examples) < 2:
         raise EarmarkError(f"fold {fold} leaves fewer than two curated clips to train on")
+    held_out = [clip for clip in clips if not clip.noisy and clip.fold == fold]
     return Split(
         curated=[*examples, *balancing_copies([clip for clip in curated if clip.events is None], recipe.balance)],
         noisy=[Example(clip) for clip in clips if clip.noisy and clip.fold != fold and uses_noisy],
-        validation=[Example(clip) for clip in clips if not clip.noisy and clip.fold == fold],
+        validation=[*map(Example, curated[:CHECKING_CLIPS] if fold == ALL_DATA else held_out)],
     )
 
 

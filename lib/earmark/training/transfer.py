@@ -8,7 +8,7 @@ from torch import nn
 from earmark.errors import EarmarkError
 from earmark.networks import build_network
 from earmark.networks.detector import Detector
-from earmark.recipes.settings import PROBE, Recipe
+from earmark.recipes.settings import Recipe
 from earmark.tagging.model_file import Header, Weights
 
 
@@ -18,7 +18,7 @@ def member_to_continue(earlier: Header, recipe: Recipe) -> Recipe | None:
     def shape(member: Recipe) -> tuple:
         return member.network, member.backbone, member.hears_time, member.feature.bins
 
-    alike = [member for member in earlier.plan.recipes if shape(member) == shape(recipe) and member.network != PROBE]
+    alike = [member for member in earlier.plan.recipes if shape(member) == shape(recipe) and not member.encoder]
     return min(alike, key=lambda member: member.name != recipe.name, default=None)
 
 

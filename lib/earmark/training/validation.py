@@ -1,5 +1,6 @@
 """Scoring held-out clips exactly as tagging and scanning would."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from earmark.scoring.frames import held_out_scores
 from earmark.tagging.frame_scorer import FrameScorer, scorer_for
 from earmark.tagging.hardware import best_device
 from earmark.training.batches import Batches
-from earmark.training.history import Progress
+
+Progress = Callable[[float], object]  # told the share of the work that is done
 
 
 class Validation(NamedTuple):

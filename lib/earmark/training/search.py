@@ -1,0 +1,94 @@
+"""Which of a plan's candidates suit the data."""
+
+import torch
+
+from earmark.errors import EarmarkError
+from earmark.features.dataset import Dataset
+from earmark.messages import say
+from earmark.networks.backbones import backbone_folder
+from earmark.networks.yamnet_weights import yamnet_file
+from earmark.recipes.catalog import Catalog
+from earmark.recipes.settings import YAMNET, Plan, Recipe
+from earmark.training.adapt import adapted
+from earmark.training.choice import Chosen, Needs
+from earmark.training.probe import held_out_errors
+from earmark.training.vectors import Part, joined, parts_of
+
+VOICE_TAGS = slice(0, 6)  # of YAMNet's: from "Speech" to "Speech synthesizer"
+VOICED_SCORE, VOICED_SHARE = 0.5, 0.25
+FEW_ERRORS, ENOUGH_WINDOWS = 0.025, 100
+OFFLINE_RECIPE = "scratch"
+
+
+def _voiced_share(parts: dict[int, Part]) -> float:
+    clean = joined([part.clean for part in parts.values()])
+    return float((clean.audioset[:, VOICE_TAGS].amax(dim=(1, 2)) > VOICED_SCORE).float().mean())
+
+
+def _error_rate(parts: dict[int, Part]) -> float:
+    return float(torch.cat([*held_out_errors(parts).values()]).float().mean())
+
+
+def _leaves_little(parts: dict[int, Part]) -> bool:
+    """Whether the heads make few errors, with each fold in turn left out, so that no fold decides for itself."""
+    errors = held_out_errors(parts)
+    others = [[float(wrong) for fold in errors if fold != left_out for wrong in errors[fold]] for left_out in errors]
+    return all(len(wrong) >= ENOUGH_WINDOWS and sum(wrong) <= FEW_ERRORS * len(wrong) for wrong in others)
+
+
+def _only_ranks(dataset: Dataset) -> bool:
+    """Whether ranking a clip's tags is the whole task, which is all that `_leaves_little` measures."""
+    corpus = dataset.corpus
+    return len(corpus.tags) > 1 and not corpus.noisy and all(c.tags and c.events is None for c in corpus.curated)
+
+
+def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
+    """Try the frozen encoders, and keep the networks unless the encoders leave them nothing to gain."""
+    notes, kept, tried = list[str](), list[Recipe](), dict[str, dict[int, Part]]()
+
+    def note(text: str) -> None:
+        if text not in notes:
+            notes.append(text)
+            say(text)
+
+    for probe in plan.probes:
+        large = probe.encoder != YAMNET
+        if large and tried and not needs.has_time_for_large_encoder():
+            notes.append(f"{probe.encoder} was not tried, for want of time.")
+            continue
+        if large and plan.search == "thrifty" and YAMNET in tried and _voiced_share(tried[YAMNET]) < VOICED_SHARE:
+            notes.append(f"{probe.encoder} was not tried, as YAMNet hears little speech in the data.")
+            continue
+        try:
+            tried[probe.encoder] = parts_of(dataset, probe := adapted(probe, dataset))
+        except EarmarkError as error:
+            note(f"Training without {probe.encoder}: {error}")
+        else:
+            kept.append(probe)
+    if len(kept) > 1 and not needs.validates:
+        kept = [min(kept, key=lambda probe: _error_rate(tried[probe.encoder]))]
+    networks = plan.networks
+    may_skip = networks and plan.search == "thrifty" and not needs.network and _only_ranks(dataset)
+    if may_skip and any(map(_leaves_little, tried.values())):
+        note(f"No network was fine-tuned, as heads on a frozen encoder make under {FEW_ERRORS:.1%} errors.")
+        networks = []
+    for recipe in networks:
+        try:
+            _fetch(recipe)
+        except EarmarkError as error:
+            note(f"Training without {recipe.name}: {error}")
+        else:
+            kept.append(adapted(recipe, dataset))
+    if not kept or (needs.network and networks and all(recipe.encoder for recipe in kept)):
+        if not networks:
+            raise EarmarkError(f"{plan.name} has no encoder to use; without a network, use --recipe {OFFLINE_RECIPE}")
+        note(f"Training {OFFLINE_RECIPE}, which needs no pretrained weights.")
+        kept.append(adapted(Catalog().recipe(OFFLINE_RECIPE, seed=networks[0].seed), dataset))
+    return Chosen(plan.with_members(sorted(kept, key=lambda recipe: bool(recipe.encoder))), tuple(notes))
+
+
+def _fetch(recipe: Recipe) -> None:
+    if recipe.backbone:
+        backbone_folder(recipe.backbone)
+    elif recipe.uses_yamnet:
+        yamnet_file()
