@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import requests
+from sklearn.metrics import roc_auc_score
 
 import earmark
+from birdclef import SPECIES, STEM, TAGS, read_rows, write_birdclef, write_soundscape
 from earmark.errors import EarmarkError
-from earmark.kaggle import inputs
+from earmark.kaggle import inputs, package
 from earmark.kaggle.bundle import _kaggle_user, submission_bundle, training_bundle
 from earmark.recipes.catalog import Catalog
 from helpers import read_csv, run_command, run_earmark, train_in_process, write_tones
@@ -113,6 +115,47 @@ def test_a_pretrained_recipe_trains_offline_and_goes_on_from_an_earlier_session(
     assert (run / "jobs/default/fold-1/log.txt").read_text().startswith("the first session")
     oof = read_csv(run / "oof.csv")
     np.testing.assert_allclose(earmark.Tagger.load(run).tag(data / "audio_train").loc[oof.index], oof, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_later_birdclef_from_the_training_kernel_to_a_scored_submission(tmp_path):
+    data = write_birdclef(tmp_path / "first/input/competitions/birdclef-2031")
+    training_bundle(Catalog().plan("scratch", epochs=8), [1], tmp_path / "train", "me", "birdclef-2031", None)
+    run = run_kernel(tmp_path / "train", tmp_path / "first") / "run"
+    assert "How well the tags are covered" in (run / "report.html").read_text()
+    assert json.loads((run / "metrics.json").read_text())["roc_auc"] > 0.8
+
+    printed = submission_bundle(run, tmp_path / "submit", "me", None, None)
+    assert "no entry for birdclef-2031, and assumes 90 min of CPU" in printed and "for 600 soundscapes" in printed
+    assert printed.index("as on saving") < printed.index("as on scoring") < printed.index("kaggle datasets create")
+    hidden = shutil.copytree(data, tmp_path / "second/input/birdclef-2031")
+    write_soundscape(hidden, 1, 20, (4, 6, "low"), (11, 12, "middle"), (16, 17, "high"))
+    write_soundscape(hidden, 2, 20, (1, 2, "high"))
+    write_soundscape(hidden, 3, 1).write_text("not audio")
+    written = read_rows(run_kernel(tmp_path / "submit", tmp_path / "second") / "submission.csv")
+    assert list(written.index) == [f"{STEM.format(n)}_{end}" for n in (1, 2, 3) for end in (5, 10, 15, 20)]
+    truth = np.zeros((8, 3))
+    truth[[0, 1, 2, 3, 4], [0, 0, 1, 2, 2]] = 1
+    assert list(written.columns) == TAGS and roc_auc_score(truth, written[:8][list(SPECIES)]) > 0.9
+
+
+def test_a_kernel_that_would_fail_on_kaggle_is_never_written(beeps, tmp_path, monkeypatch):
+    """A user's change to the package needs a library that is here and not in Kaggle's image."""
+    changed = shutil.copytree(Path(earmark.__file__).parent, tmp_path / "earmark")
+    (changed / "__init__.py").write_text("import av\n")
+    monkeypatch.setattr(package, "earmark", MagicMock(__file__=changed / "__init__.py"))
+    with pytest.raises(EarmarkError, match=r"fails as on saving, so nothing was written: .*import of av"):
+        submission_bundle(beeps.folder, tmp_path / "bundle", "me", "birdclef-2026", None)
+    assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.parametrize(
+    ("competition", "gpu", "fault"),
+    [("birdclef", None, "name the competition's year"), ("birdclef-2025", True, "CPU alone"), ("a/b", None, "slug")],
+)
+def test_a_kernel_that_the_competition_would_refuse(beeps, tmp_path, competition, gpu, fault):
+    with pytest.raises(EarmarkError, match=fault):
+        submission_bundle(beeps.folder, tmp_path, "me", competition, gpu)
 
 
 def test_the_training_kernel_checks_the_disk_first(tmp_path, monkeypatch):

@@ -62,9 +62,12 @@ def kernel(
     settings: Settings = None,
     catalog: CatalogFile = None,
     user: Annotated[str | None, Option(help="Your Kaggle name; default: from the kaggle command's set-up.")] = None,
-    competition: Annotated[str | None, Option(help="The competition's slug; default: 2018's or 2019's.")] = None,
+    competition: Annotated[
+        str | None, Option(help="A slug or a TOML file. Default: what the model was trained on.")
+    ] = None,
     gpu: Annotated[bool | None, Option("--gpu/--cpu", help="Default: the CPU where that fits the time limit.")] = None,
     fast: Fast = False,
+    smooth: Smooth = None,
     after: Annotated[
         str | None, Option(metavar="OWNER/SLUG", help="Resume from this training kernel's output.")
     ] = None,
@@ -76,11 +79,13 @@ def kernel(
     if model and not (recipe or folds or settings or catalog or after):
         from earmark.kaggle.bundle import submission_bundle
 
-        print(submission_bundle(model, output, user, competition, gpu, fast))
-    elif recipe and not (model or fast):
+        print(submission_bundle(model, output, user, competition, gpu, fast, smooth))
+    elif recipe and not (model or fast or smooth is not None):
         plan = Catalog(catalog).plan(recipe, **parse_settings(settings or []))
         from earmark.kaggle.bundle import training_bundle
 
         print(training_bundle(plan, [*map(fold_number, folds or [])], output, user, competition, gpu, after))
     else:
-        raise EarmarkError("give either a run with any --fast, or --train RECIPE with any --fold, --set and --after")
+        raise EarmarkError(
+            "give either a run with any --fast and --smooth, or --train RECIPE with any --fold, --set and --after"
+        )

@@ -97,9 +97,11 @@ def built_in() -> dict[str, Competition]:
 
 
 def from_file(path: Path) -> Competition:
-    """The competition that a user's file describes: its last entry."""
+    """The competition that a user's file describes: its last entry. A kernel carries one as JSON."""
     if not path.is_file():
         raise EarmarkError(f"there is no file {path}")
+    if path.suffix == ".json":
+        return Competition.model_validate_json(path.read_bytes())
     return [*_entries(path, built_in()).values()][-1]
 
 

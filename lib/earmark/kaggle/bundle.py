@@ -1,65 +1,114 @@
 """A dataset folder and a kernel folder, ready for the `kaggle` command."""
 
-import io
 import json
 import os
 import re
 import shlex
 import sys
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-import earmark
+from earmark.data.competitions import FREESOUND_2018, FREESOUND_2019, Competition, built_in, by_layout
 from earmark.data.folds import FOLDS
 from earmark.errors import EarmarkError
-from earmark.files import digest_of, project_folder, shipped_notebooks, write_whole
-from earmark.kaggle.cost import seconds_per_clip
-from earmark.kaggle.inputs import BACKBONES, TRAINING_FILE
-from earmark.kaggle.wheels import WHEELS, onnx_wheels
-from earmark.messages import counted, duration
-from earmark.networks.backbones import FILES, backbone_folder
-from earmark.networks.portable import is_portable
-from earmark.networks.yamnet_weights import FILE as YAMNET_FILE
-from earmark.networks.yamnet_weights import yamnet_file
+from earmark.files import digest_of, project_folder, write_whole
+from earmark.kaggle.cost import cost_line, seconds_per_file
+from earmark.kaggle.inputs import TRAINING_FILE
+from earmark.kaggle.package import PACKAGE_FILE, package, pretrained_files
+from earmark.kaggle.rehearsal import RehearsalFailed, rehearse
+from earmark.kaggle.rules import chosen_competition, limit_minutes, limit_notes, pretrained_notes, wants_gpu
+from earmark.kaggle.wheels import LIBRARIES, onnx_wheels
+from earmark.messages import counted, say
+from earmark.networks.waveform_encoder import is_onnx_file
 from earmark.recipes.settings import Plan
 from earmark.runs.estimate import Stopwatch
 from earmark.runs.run import check_fold
-from earmark.tagging.hardware import device_name
+from earmark.scoring.rows import NEIGHBOURS
 from earmark.tagging.model_file import FILE_NAME, load_model, model_path
+from earmark.tagging.tagger import Tagger
 
-COMPETITION_2018, COMPETITION_2019 = "freesound-audio-tagging", "freesound-audio-tagging-2019"
-TEST_CLIPS = {COMPETITION_2018: 9400, COMPETITION_2019: 4481}
-PACKAGE_FILE = "earmark.pyz"  # a zip under another name, since Kaggle unpacks a dataset's .zip files
 UNKNOWN_USER = "your-kaggle-name"
-CPU_LIMIT_SECONDS = 4 * 3600
-CPU_SAFETY = 2  # Kaggle's cores may be slower than these
+TIMED_CORES = 2  # a big machine must not promise what a small kernel cannot keep
 HARMLESS = {".DS_Store", ".ipynb_checkpoints"}
 PAYLOADS = {"submit": FILE_NAME, "train": TRAINING_FILE}
 
 
+class Kernel(NamedTuple):
+    """What a bundle holds. `parameters` replace the defaults in its notebook's first cell."""
+
+    job: str  # submit or train
+    recipe: str
+    files: dict[str, bytes]  # its dataset's
+    competition: Competition
+    gpu: bool
+    parameters: dict[str, object]
+    after: str | None = None
+
+    @property
+    def stem(self) -> str:
+        """Named by content: a new model is a new dataset, so a kernel can never pick up an older version."""
+        words = re.sub("[^a-z0-9]+", "-", self.recipe.lower())[:26].strip("-")
+        digest = digest_of(*self.files.values(), (self.after or "").encode())[:6]
+        return "-".join(filter(None, ["earmark", words, digest]))
+
+    def notebook(self) -> str:
+        text = (project_folder("kernels") / f"{self.job}.ipynb").read_text("utf-8")
+        for name, value in (
+            self.parameters | {"competition": self.competition.slug, "dataset": f"{self.stem}-files"}
+        ).items():
+            # In the notebook's JSON, a parameter's line is a string that ends at a comment or with the line.
+            text = re.sub(rf'"{name} = .*?(?=  #|(\\n)?",?\n)', f'"{name} = {value!r}', text, count=1)
+        return text
+
+
 def submission_bundle(
-    model: Path, folder: Path, user: str | None, competition: str | None, gpu: bool | None, fast: bool = False
+    model: Path,
+    folder: Path,
+    user: str | None,
+    competition: str | None,
+    gpu: bool | None,
+    fast: bool = False,
+    smooth: float | None = None,
 ) -> str:
-    """The kernel that tags a competition's test set. Gives what to tell the user."""
+    """The kernel that scores a competition's test set, written only once it has passed a rehearsal.
+
+    `competition` is a slug or a TOML file; by default, the one that the model was trained on. Gives what to tell the
+    user.
+    """
     _check_folder(folder, "submit")
-    header, weights = load_model(model)
-    notes = []
-    if not (competition or header.layout.endswith("competition")):
-        notes.append("This model was not trained on either competition: name the one that it fits with --competition.")
-    competition = competition or (COMPETITION_2018 if header.layout.startswith("2018") else COMPETITION_2019)
-    each, clips = seconds_per_clip(header, weights, fast), TEST_CLIPS.get(competition, TEST_CLIPS[COMPETITION_2019])
-    fits_cpu = device_name() == "CPU" and CPU_SAFETY * each * clips < CPU_LIMIT_SECONDS
-    gpu = not fits_cpu if gpu is None else gpu
-    notes += [
-        f"This model takes {each:.2f} s a clip on this {device_name()}: {duration(each * clips)} for {clips:,} clips.",
-        f"The 2019 limits are 4 h of CPU or 1 h of GPU. The kernel asks for {'a T4 GPU' if gpu else 'no GPU'}.",
-    ]
-    if not (gpu or fits_cpu):
-        notes.append("Without a GPU it may run out of time.")
-    wheels = onnx_wheels() if any(map(is_portable, weights.values())) else []
-    files = {FILE_NAME: model_path(model).read_bytes(), PACKAGE_FILE: _package(wheels=wheels)}
-    return "\n".join([*notes, _write(folder, "submit", header.plan.name, files, user, competition, gpu, fast=fast)])
+    user, (header, weights), notes = _kaggle_user(user), load_model(model), []
+    trained_on = by_layout(header.layout)
+    if not (competition or trained_on):
+        if header.layout.endswith("competition"):
+            raise EarmarkError(f"this model is of the {header.layout}; give its entry with --competition FILE.toml")
+        notes.append("This model was not trained on a competition: name the one that it fits with --competition.")
+    entry = chosen_competition(competition, trained_on or built_in()[FREESOUND_2019])
+    if trained_on and not trained_on.yearly and trained_on.slug != entry.slug:
+        notes.append(f"This model was trained on {trained_on.slug}; the kernel stops if the sample has other tags.")
+    if gpu is False or not entry.allows_gpu:  # the CPU's time is what counts
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    each = seconds_per_file(Tagger(header, weights, fast), entry, TIMED_CORES)
+    gpu = wants_gpu(entry, each * entry.test_files, gpu)
+    notes += [cost_line(each, entry), *limit_notes(entry, each * entry.test_files, gpu)]
+    parameters: dict[str, object] = {"fast": fast, "minutes": limit_minutes(entry, gpu) or 0}
+    parameters["smooth"] = NEIGHBOURS if smooth is None else smooth
+    files = {FILE_NAME: model_path(model).read_bytes(), PACKAGE_FILE: package(entry)}
+    kernel, rehearsed = _rehearsed(Kernel("submit", header.plan.name, files, entry, gpu, parameters), header.tags)
+    return "\n".join([*notes, *pretrained_notes(entry, header.plan), rehearsed, _write(folder, kernel, user)])
+
+
+def _rehearsed(kernel: Kernel, tags: Sequence[str]) -> tuple[Kernel, str]:
+    """The kernel with the wheels that its rehearsal shows it to need, and what that checked."""
+    say("Rehearsing the kernel on a stand-in of the competition")
+    try:
+        return kernel, rehearse(kernel.notebook(), kernel.files, kernel.competition, tags, carried=(), gpu=kernel.gpu)
+    except RehearsalFailed as failure:
+        if not re.search(r"ModuleNotFoundError.*onnx", failure.log):
+            raise
+    kernel = kernel._replace(files=kernel.files | {PACKAGE_FILE: package(kernel.competition, wheels=onnx_wheels())})
+    checked = rehearse(kernel.notebook(), kernel.files, kernel.competition, tags, carried=LIBRARIES, gpu=kernel.gpu)
+    return kernel, f"{checked} It carries onnxruntime, which Kaggle's image lacks."
 
 
 def training_bundle(
@@ -75,8 +124,9 @@ def training_bundle(
     if after and not re.fullmatch(r"[\w.-]+/[\w-]+", after):
         raise EarmarkError(f"{after!r} is not a kernel's name, which is OWNER/SLUG")
     _check_folder(folder, "train")
-    competition = competition or (COMPETITION_2018 if plan.name.startswith("agafonov") else COMPETITION_2019)
-    for fold in folds if competition in TEST_CLIPS else []:
+    usual = {"agafonov": FREESOUND_2018, "birdclef": "birdclef"}.get(plan.name.partition("-")[0], FREESOUND_2019)
+    user, entry = _kaggle_user(user), chosen_competition(competition, built_in()[usual])
+    for fold in folds if entry.slug in built_in() else []:  # another's table may have folds of its own
         check_fold(fold, list(range(1, FOLDS + 1)))
     watch = Stopwatch(tags=2)
     for recipe in plan.networks:
@@ -87,10 +137,12 @@ def training_bundle(
         "Time a small one first, with --fold 1 --set epochs=2."
     )
     payload = json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()
-    files = {TRAINING_FILE: payload, PACKAGE_FILE: _package(plan)}
-    return "\n".join(
-        [note, _write(folder, "train", plan.name, files, user, competition, gpu is not False, after=after)]
-    )
+    weights = pretrained_files(plan)
+    records = any(recipe.feature.is_waveform and not is_onnx_file(recipe.encoder) for recipe in plan.recipes)
+    wheels = onnx_wheels(records) if any(feature.is_waveform for feature in plan.features) else []
+    files = {TRAINING_FILE: payload, PACKAGE_FILE: package(entry, weights, wheels)}
+    kernel = Kernel("train", plan.name, files, entry, gpu is not False, {}, after)
+    return "\n".join([note, *pretrained_notes(entry, plan), _write(folder, kernel, user)])
 
 
 def _check_folder(folder: Path, job: str) -> None:
@@ -123,67 +175,31 @@ def _kaggle_user(given: str | None) -> str:
     return user or UNKNOWN_USER
 
 
-def _package(plan: Plan | None = None, wheels: Sequence[Path] = ()) -> bytes:
-    """This package, its notebooks and any pretrained weights or wheels as a zip, the same bytes for the same code."""
-    package = Path(earmark.__file__).parent
-    files = {
-        f"earmark/{p.relative_to(package).as_posix()}": p for p in package.rglob("*") if p.suffix in (".py", ".toml")
-    }
-    files |= {f"earmark/notebooks/{path.name}": path for path in shipped_notebooks()}
-    files |= {f"{WHEELS}/{wheel.name}": wheel for wheel in wheels}
-    if plan and plan.uses_yamnet:
-        files[f"{BACKBONES}/{YAMNET_FILE.as_posix()}"] = yamnet_file()
-    for name in plan.backbones if plan else ():
-        files |= {f"{BACKBONES}/{name.lstrip('/')}/{file}": backbone_folder(name) / file for file in FILES}
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, path in sorted(files.items()):
-            archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
-    return content.getvalue()
-
-
-def _write(
-    folder: Path,
-    job: str,
-    name: str,
-    files: dict[str, bytes],
-    user: str | None,
-    competition: str,
-    gpu: bool,
-    fast: bool = False,
-    after: str | None = None,
-) -> str:
-    user = _kaggle_user(user)
-    # Named by content: a new model is a new dataset, so a kernel can never pick up an older version.
-    words = re.sub("[^a-z0-9]+", "-", name.lower())[:26].strip("-")
-    stem = "-".join(filter(None, ["earmark", words, digest_of(*files.values(), (after or "").encode())[:6]]))
-    dataset, kernel = f"{stem}-files", f"{stem}-{job}"
+def _write(folder: Path, kernel: Kernel, user: str) -> str:
+    """Gives the commands that upload it."""
+    stem, job, competition = kernel.stem, kernel.job, kernel.competition.slug
+    dataset, name = f"{stem}-files", f"{stem}-{job}"
     metadata = json.loads((project_folder("kernels") / "kernel-metadata.json").read_bytes())
-    metadata |= {"id": f"{user}/{kernel}", "title": kernel.replace("-", " "), "code_file": f"{job}.ipynb"}
-    metadata |= {"dataset_sources": [f"{user}/{dataset}"], "competition_sources": [competition], "enable_gpu": gpu}
-    metadata["kernel_sources"] = [after] if after else []
-    if not gpu:
+    metadata |= {"id": f"{user}/{name}", "title": name.replace("-", " "), "code_file": f"{job}.ipynb"}
+    metadata |= {"dataset_sources": [f"{user}/{dataset}"], "competition_sources": [competition]}
+    metadata |= {"enable_gpu": kernel.gpu, "kernel_sources": [kernel.after] if kernel.after else []}
+    if not kernel.gpu:
         del metadata["machine_shape"]
     described = {"id": f"{user}/{dataset}", "title": dataset.replace("-", " "), "licenses": [{"name": "other"}]}
-    notebook = (project_folder("kernels") / f"{job}.ipynb").read_text("utf-8")
-    if not re.fullmatch(r"[\w-]+", competition):
-        raise EarmarkError(f"{competition!r} is not a competition's slug, such as {COMPETITION_2019}")
-    notebook = notebook.replace(COMPETITION_2019, competition).replace("earmark-files", dataset)
-    notebook = notebook.replace("fast = False", f"fast = {fast}")
     contents: dict[str, dict[str, bytes | str]] = {
-        "dataset": {**files, "dataset-metadata.json": json.dumps(described, indent=2)},
-        "kernel": {f"{job}.ipynb": notebook, "kernel-metadata.json": json.dumps(metadata, indent=2)},
+        "dataset": {**kernel.files, "dataset-metadata.json": json.dumps(described, indent=2)},
+        "kernel": {f"{job}.ipynb": kernel.notebook(), "kernel-metadata.json": json.dumps(metadata, indent=2)},
     }
-    for part, own in contents.items():
-        for file_name, content in own.items():
+    for part, files in contents.items():
+        for file_name, content in files.items():
             write_whole(folder / part / file_name, content)
     lines = [
         f"Wrote {folder / 'dataset'} and {folder / 'kernel'}, for {competition}. To upload and run:",
         f"  kaggle datasets create -p {shlex.quote(str(folder / 'dataset'))}",
         f"  kaggle datasets status {user}/{dataset}  # until it says ready",
         f"  kaggle kernels push -p {shlex.quote(str(folder / 'kernel'))}",
-        f"  kaggle kernels status {user}/{kernel}  # until it is complete",
-        f"  kaggle kernels output {user}/{kernel} -p {shlex.quote(str(folder / 'output'))}",
+        f"  kaggle kernels status {user}/{name}  # until it is complete",
+        f"  kaggle kernels output {user}/{name} -p {shlex.quote(str(folder / 'output'))}",
     ]
     if user == UNKNOWN_USER:
         lines.append("Your Kaggle name is not known: before you upload, run this command again with --user NAME.")

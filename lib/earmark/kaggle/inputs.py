@@ -9,6 +9,7 @@ import numpy as np
 
 import earmark
 from earmark.audio.decode import decode
+from earmark.data.competitions import FILE_VARIABLE, from_file
 from earmark.data.corpus import Corpus
 from earmark.data.folder import SAMPLE
 from earmark.data.layouts import load_corpus
@@ -23,6 +24,8 @@ from earmark.training.split import examples_with_copies
 
 TRAINING_FILE = "training.json"
 BACKBONES = "backbones"
+COMPETITION_FILE = "competition.json"  # in the package's zip
+USABLE_SHARE = 0.9  # of the time limit; the rest is for the session's start and for writing
 SAMPLED_CLIPS = 100
 CACHE_MARGIN = 1.2
 
@@ -32,23 +35,35 @@ def find_competition(input_root: Path, slug: str) -> Path:
 
     If several are mounted, it is the one called `slug`.
     """
-    found = [sample.parent for depth in range(5) for sample in sorted(input_root.glob("*/" * depth + SAMPLE))]
-    named = [folder for folder in found if slug in folder.relative_to(input_root).parts]
-    if not (named or len(found) == 1):
+    found: list[Path] = []
+    for depth in range(5):  # the nearest first, since listing a competition's audio takes long
+        found += [sample.parent for sample in sorted(input_root.glob("*/" * depth + SAMPLE))]
+        if named := [folder for folder in found if slug in folder.relative_to(input_root).parts]:
+            return named[0]
+    if len(found) != 1:
         seen = ", ".join(map(str, found)) or "none"
         raise EarmarkError(f"attach the competition {slug}; folders with {SAMPLE} under {input_root}: {seen}")
-    return (named or found)[0]
+    return found[0]
 
 
-def submit(dataset: Path, competition: Path, output_dir: Path, fast: bool = False) -> list[str]:
-    """Write `submission.csv`. Gives notes for the reader."""
+def submit(
+    dataset: Path, data: Path, output_dir: Path, *, fast: bool, smooth: float, started: float, minutes: float
+) -> list[str]:
+    """Write `submission.csv` within `minutes`, if not 0, of `started` on `time.monotonic`'s clock. Gives notes."""
+    add_wheels(unpacked := Path(earmark.__file__).parents[1])
+    competition = from_file(unpacked / COMPETITION_FILE)
+    from earmark.kaggle.cost import cost_line, seconds_per_file
+    from earmark.tagging.model_file import load_model
+    from earmark.tagging.pace import Pace
     from earmark.tagging.submit import write_submission
     from earmark.tagging.tagger import Tagger
 
-    add_wheels(Path(earmark.__file__).parents[1])
-    exam = require_exam(competition)
-    notes = write_submission(Tagger.load(dataset, fast), exam, output_dir / "submission.csv")
-    return [*notes, f"Wrote {len(exam.clips):,} rows to {output_dir / 'submission.csv'}"]
+    exam, (header, weights), path = require_exam(data, competition), load_model(dataset), output_dir / "submission.csv"
+    pace = Pace(weights, fast, started + USABLE_SHARE * 60 * minutes) if minutes else None
+    notes = write_submission(tagger := Tagger(header, weights, fast), exam, path, pace, smooth)
+    if not any(exam.clips.values()):  # a model that cannot run here must fail on saving, which costs no submission
+        notes.append(cost_line(seconds_per_file(tagger, competition), competition))
+    return [*notes, f"Wrote {len(exam.clips):,} rows to {path}"]
 
 
 def cache_bytes(corpus: Corpus, plan: Plan) -> float:
@@ -85,9 +100,12 @@ def train(dataset: Path, competition: Path, output_dir: Path, cache: Path, input
     from earmark.runs.train import train_plan
 
     deadline, unpacked, folder = time.monotonic() + 3600 * hours, Path(earmark.__file__).parents[1], output_dir / "run"
-    # The notebooks run in kernels of their own, which must find this package, its backbones and this cache.
+    # The notebooks run in kernels of their own, which must find this package, its weights and wheels, and this cache.
     os.environ["EARMARK_CACHE"], os.environ[FOLDERS_VARIABLE] = str(cache), str(unpacked / BACKBONES)
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(unpacked), os.environ.get("PYTHONPATH")]))
+    paths = unpacked, os.environ.get("PYTHONPATH"), add_wheels(unpacked)
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, paths)))
+    if (unpacked / COMPETITION_FILE).exists():
+        os.environ[FILE_VARIABLE] = str(unpacked / COMPETITION_FILE)
     wanted = json.loads((dataset / TRAINING_FILE).read_bytes())
     plan = Plan.model_validate(wanted["plan"])
     require_space(Cache().root, cache_bytes(load_corpus(competition, plan), plan), "the feature cache")

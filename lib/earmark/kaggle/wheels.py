@@ -13,12 +13,16 @@ from earmark.messages import say
 
 WHEELS = "wheels"  # their folder in the package's zip
 LIBRARIES = ("onnxruntime", "onnx", "protobuf", "ml_dtypes")
+EXPORTER = ("onnxscript", "onnx_ir")
 KAGGLE_PYTHON, KAGGLE_PLATFORMS = "3.12", ("manylinux_2_28_x86_64", "manylinux2014_x86_64")
 
 
-def onnx_wheels() -> list[Path]:
-    """Kaggle's builds of the versions that are installed here. pip fetches them once."""
-    wanted = [f"{name}=={version(name)}" for name in LIBRARIES]
+def onnx_wheels(records: bool = False) -> list[Path]:
+    """Kaggle's builds of the versions that are installed here. pip fetches them once.
+
+    A kernel that `records` a network as a graph needs torch's exporter too.
+    """
+    wanted = [f"{name}=={version(name)}" for name in (*LIBRARIES, *(EXPORTER if records else ()))]
     folder = cache_home() / WHEELS / digest_of(" ".join([KAGGLE_PYTHON, *wanted]).encode())
     if not folder.exists():
         say("Fetching onnxruntime for the kernel, which needs it to run your network")
@@ -35,11 +39,13 @@ def onnx_wheels() -> list[Path]:
     return sorted(folder.glob("*.whl"))
 
 
-def add_wheels(package_folder: Path) -> None:
-    """Make the wheels that came with the package importable, after whatever the image has."""
+def add_wheels(package_folder: Path) -> Path | None:
+    """Make the wheels that came with the package importable, after whatever the image has. Gives their folder."""
     libraries = package_folder / WHEELS / "unpacked"
     for wheel in package_folder.glob(f"{WHEELS}/*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(libraries)
-    if libraries.exists():
-        sys.path.append(str(libraries))
+    if not libraries.exists():
+        return None
+    sys.path.append(str(libraries))
+    return libraries

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from torch.nn import functional as F
 
 from earmark.errors import EarmarkError, choose
 from earmark.files import cache_home, digest_of, write_whole
-from earmark.networks.backbones import weights_folder
+from earmark.networks.backbones import FOLDERS_VARIABLE, weights_folder
 from earmark.networks.portable import as_tensor, recorded, session_of
 
 HUB_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
@@ -37,17 +38,19 @@ def hub_folder(name: str) -> Path:
     return weights_folder(name, HUB_FILES, "encoder")
 
 
-def _read(name: str) -> bytes:
-    if not Path(name).is_file():
-        raise EarmarkError(f"there is no file {name} to take the encoder from")
-    return Path(name).read_bytes()
+def onnx_file(name: str) -> Path:
+    """Where it is named, or under `EARMARK_BACKBONES`, where a training kernel has it."""
+    for path in (Path(name), Path(os.environ.get(FOLDERS_VARIABLE, "")) / name.lstrip("/")):
+        if path.is_file():
+            return path
+    raise EarmarkError(f"there is no file {name} to take the encoder from")
 
 
 def hearing_of(name: str) -> Hearing:
     """Fetches the encoder if need be."""
     if not is_onnx_file(name):
         return Hearing(json.loads((hub_folder(name) / HUB_FILES[1]).read_bytes()).get("sampling_rate"))
-    session = session_of(_read(name))
+    session = session_of(onnx_file(name).read_bytes())
     if len(inputs := session.get_inputs()) != 1 or len(inputs[0].shape) != 2:
         raise EarmarkError(f"{name} must take one input, a waveform of (batch, samples)")
     samples = length if isinstance(length := inputs[0].shape[1], int) else None
@@ -112,4 +115,4 @@ class WaveformEncoder(nn.Module):
 @functools.lru_cache(1)
 def waveform_encoder(name: str, samples: int) -> WaveformEncoder:
     """An ONNX file, a model of the Hugging Face hub or a folder with one, for windows of so many samples."""
-    return WaveformEncoder(as_tensor(_read(name) if is_onnx_file(name) else _hub_graph(name, samples)))
+    return WaveformEncoder(as_tensor(onnx_file(name).read_bytes() if is_onnx_file(name) else _hub_graph(name, samples)))

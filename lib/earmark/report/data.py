@@ -17,6 +17,7 @@ from earmark.report.style import BLUE, GREEN, GREY, MOST_TAGS, ORANGE, RED, bar_
 SET_COLOURS = {"curated": BLUE, "noisy": ORANGE, "verified": GREEN}
 SILENCE_TITLES = {"ends": "Trimming the ends", "activity": "Activity detection"}
 HISTOGRAM_BINS = 40
+LONG_TAIL = 15  # times the median
 
 
 def silence_methods(features: Iterable[Feature]) -> dict[str, str]:
@@ -68,7 +69,11 @@ def overview(dataset: Dataset) -> Exhibit:
 
 
 def _histograms(panel: Axes, values: dict[str, np.ndarray], top: float, title: str, unit: str) -> None:
-    edges = np.linspace(0, top, HISTOGRAM_BINS + 1).tolist()
+    edges, everything = np.linspace(0, top, HISTOGRAM_BINS + 1).tolist(), np.concatenate([*values.values()])
+    if top > LONG_TAIL * np.median(everything) and everything.min() > 0:  # most would share the first bar
+        edges = np.geomspace(everything.min(), top, HISTOGRAM_BINS + 1).tolist()
+        panel.set_xscale("log")
+        panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     for name, of_set in values.items():
         panel.hist(of_set, edges, color=SET_COLOURS[name], alpha=0.65, label=name)
     panel.set(title=title, xlabel=unit, ylabel="clips")
