@@ -24,7 +24,7 @@ def _recording(tags: list[str], seconds: int, rng: Generator) -> tuple[np.ndarra
     samples, calls = 0.01 * rng.normal(size=seconds * RATE), []
     for tag in tags:
         call = SOUNDS[tag](np.arange(int(RATE * rng.uniform(1, 2))) / RATE, rng)
-        start = rng.integers(len(samples) - len(call))
+        start = int(rng.integers(len(samples) - len(call)))
         samples[start : start + len(call)] += call / call.std() * rng.uniform(0.02, 0.08)
         calls.append((start / RATE, (start + len(call)) / RATE, tag))
     return samples, calls
