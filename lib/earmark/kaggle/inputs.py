@@ -76,6 +76,8 @@ def cache_bytes(corpus: Corpus, plan: Plan) -> float:
             seconds.append(0)
     total = 0.0
     for feature in plan.features:
+        if plan.search and feature.is_waveform:  # a candidate that may never be tried
+            continue
         curated = max(examples_with_copies(corpus, recipe) for recipe in plan.recipes if recipe.feature == feature)
         total += (curated + len(corpus.noisy)) * feature.stored_bytes(float(np.mean(seconds)))
     return CACHE_MARGIN * total

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import earmark
 from earmark.data.competitions import Competition
+from earmark.errors import EarmarkError
 from earmark.files import shipped_notebooks
 from earmark.kaggle.inputs import BACKBONES, COMPETITION_FILE
 from earmark.kaggle.wheels import WHEELS
+from earmark.messages import say
 from earmark.networks.backbones import FILES, backbone_folder
+from earmark.networks.waveform_encoder import HUB_FILES, hub_folder, is_onnx_file, onnx_file
 from earmark.networks.yamnet_weights import FILE as YAMNET_FILE
 from earmark.networks.yamnet_weights import yamnet_file
 from earmark.recipes.settings import YAMNET, Plan
-from earmark.errors import EarmarkError
-from earmark.messages import say
-from earmark.networks.waveform_encoder import HUB_FILES, hub_folder, is_onnx_file, onnx_file
 
 PACKAGE_FILE = "earmark.pyz"  # a zip under another name, since Kaggle unpacks a dataset's .zip files
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from earmark.data.competitions import Competition
 from earmark.data.corpus import Clip
@@ -49,7 +49,7 @@ def _rules(
         "hidden test set": test,
         "time limit": f"{competition.cpu_minutes:g} min of CPU" if competition.cpu_minutes else "none on a CPU",
         "training clips": f"{len(clips):,}, {duration(seconds.sum())} in all; {longer:.0%} are over two rows long",
-        "labelled soundscapes": f"{len(labelled):,}, with {counted(len(rows), 'row')}",
+        "labelled soundscapes": f"{len(labelled):,}, with {counted(len(rows), 'row')}" if rows else "none",
         "unlabelled soundscapes": f"{unlabelled:,}",
     }
     text = (
@@ -108,6 +108,7 @@ def _recordists(clips: Sequence[Clip]) -> Exhibit | None:
         bars = {rank: size for rank, ((_, home), size) in enumerate(sizes[:MOST_GROUPS], 1) if home == fold}
         panel.bar(list(bars), list(bars.values()), label=f"fold {fold}")
     title = "Clips per recordist" + f" (the {MOST_GROUPS} with most)" * (len(sizes) > MOST_GROUPS)
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.set(title=title, xlabel="recordist, by number of clips", ylabel="clips")
     figure.legend(loc="outside right upper")
     (busiest, _), most = sizes[0]
