@@ -53,6 +53,11 @@ def test_a_kernel_has_the_libraries_already_unless_its_notebook_was_edited(proce
     assert value_in_kernel(tmp_path, "'torch' in sys.modules", name="03_train") is False
 
 
+def test_what_is_imported_before_any_gpu_is_looked_for_needs_no_torch():
+    program = f"import sys, {', '.join(warm.FOR_KERNELS)}; print({{'torch', 'nbformat'}} & set(sys.modules))"
+    assert run_command(sys.executable, "-c", program).stdout == "set()\n"
+
+
 def test_kernels_share_nothing_and_get_the_commands_folder_and_variables(process, tmp_path, monkeypatch):
     execute(step_of(tmp_path, "sys.left_behind = os.environ['LEFT'] = '1'"), {}, lambda: False)
     monkeypatch.chdir(tmp_path)

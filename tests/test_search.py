@@ -161,6 +161,7 @@ def test_heads_on_a_trained_model_say_what_it_has_seen(beeps, tmp_path):
     assert page.find("h2", string="Precision and recall").find_next("img")["src"].startswith("data:image/png")
     assert "near the top of a clip's ranking" in page.text
     comparison = earmark.compare(beeps, run)
+    assert list(comparison.settings.index) == ["members", "start from", "network", "parameters"]
     assert comparison.differences[str(run.folder)].other == 1 and list(comparison.histories) == [str(beeps.folder)]
 
 

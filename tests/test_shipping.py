@@ -94,6 +94,8 @@ def test_train_runs_an_edited_notebook_and_ships_its_network(tmp_path):
     notebook = nbformat.read(path, as_version=4)
     (fit,) = [cell for cell in notebook.cells if cell.cell_type == "code" and "job.finish(learn)" in cell.source]
     fit.source = "import torch\nlearn.model.append(torch.nn.Linear(3, 3))\n" + fit.source
+    by_hand = next(cell for cell in notebook.cells if cell.cell_type == "code")  # as it was left in JupyterLab
+    by_hand.source = by_hand.source.replace('data = ""', 'data = "../clips"').replace("epochs = None", "epochs = 9")
     nbformat.write(notebook, path)
     job = earmark.train(data, run, "demo-cnn1", [1], epochs=2, notebooks=path.parent).job()
     oof = read_csv(job.oof)

@@ -44,17 +44,22 @@ class LocalExecutor:
 
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs, self.stopping, self.crew = jobs, threading.Event(), Crew()
-        self.threads: int | None = None  # of each training job; None for all that there are
+        self._expected: tuple[Plan, int] | None = None
+        self._threads: int | None = None  # of each training job; None for all that there are
 
     def expect(self, plan: "Plan", count: int) -> None:
         """Finished jobs count too, so that a resumed run gives each job as many threads as before."""
+        self._expected = plan, count
         import_ahead()
-        gpus()  # asked now, while no job holds one
-        self.jobs = min(self.jobs, count) if self.jobs else usual_jobs(plan, count)
-        if self.jobs > 1:
-            self.threads = max(1, min(cores(), off_this_process(_torchs_threads)) // self.jobs)
 
     def capacity(self) -> int:
+        """The hardware is asked only now, so that the command need not wait for torch any sooner."""
+        if self._expected:
+            (plan, count), self._expected = self._expected, None
+            gpus()  # asked before any job holds one
+            self.jobs = min(self.jobs, count) if self.jobs else usual_jobs(plan, count)
+            if self.jobs > 1:
+                self._threads = max(1, min(cores(), off_this_process(_torchs_threads)) // self.jobs)
         return self.jobs or 1
 
     def fill(self, wanted: Mapping[Source, Sequence["Variant"]]) -> None:
@@ -63,7 +68,7 @@ class LocalExecutor:
         Cache().fill(wanted)
 
     def train(self, step: Step) -> None:
-        run_step(step, self.threads, cache_home(), self.stopping.is_set)
+        run_step(step, self._threads, cache_home(), self.stopping.is_set)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         if self.capacity() == 1:

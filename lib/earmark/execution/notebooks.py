@@ -1,6 +1,9 @@
 """Running the project's notebooks through papermill."""
 
+import ast
+import json
 import logging
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -41,6 +44,22 @@ def _is_edited(source: Path) -> bool:
     return shipped.is_file() and shipped.read_bytes() != source.read_bytes()
 
 
+def _parameters(notebook: Path) -> dict[str, str]:
+    """Each one's value, as code. papermill's own inspection skips a line with `=` in a string."""
+    cells = json.loads(notebook.read_bytes())["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", []))
+    return dict(re.findall(r"^(\w+) *= *(.*)", code, re.MULTILINE))
+
+
+def overruled_parameters(source: Path) -> dict[str, Any]:
+    """Those that a user's copy sets for running by hand, though they describe the run; each with its usual value."""
+    if not _is_edited(source):
+        return {}
+    usual, edited = _parameters(notebook_source(source.stem, None)), _parameters(source)
+    names = [name for name in usual if name in edited and (name == "data" or source.stem == "03_train")]
+    return {name: ast.literal_eval(usual[name]) for name in names if edited[name] != usual[name]}
+
+
 def import_ahead() -> None:
     """Load what runs the notebooks and makes their report, while this process would only wait."""
     for module in ("papermill", "earmark.execution.managers"):
@@ -73,7 +92,7 @@ def execute(step: Step, variables: Mapping[str, str], stopped: Callable[[], bool
             papermill.execute_notebook(
                 _literal(source),
                 _literal(unfinished),
-                step.parameters,
+                overruled_parameters(source) | step.parameters,
                 progress_bar=False,
                 start_timeout=OUTPUT_WAIT_SECONDS,
                 iopub_timeout=OUTPUT_WAIT_SECONDS,

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import nbformat
-
 from earmark.files import write_whole
 
 if TYPE_CHECKING:  # each kind of report does without the other's imports
@@ -37,6 +35,7 @@ tbody th { text-align: left; }
 @functools.cache
 def html_exporter() -> "HTMLExporter":
     """With its template compiled."""
+    import nbformat
     from nbconvert import HTMLExporter
 
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
@@ -47,6 +46,8 @@ def html_exporter() -> "HTMLExporter":
 
 def _body(path: Path) -> str:
     """The notebook's findings: without its parameters, or the cells that teach."""
+    import nbformat
+
     notebook = nbformat.read(path, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if not LEFT_OUT & set(cell.metadata.get("tags", []))]
     for cell in notebook.cells:

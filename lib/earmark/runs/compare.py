@@ -117,12 +117,27 @@ def _settings(run: Run) -> dict[str, str]:
     weights = "".join(f" {weight:g}" for weight in fusion.weights or ())
     fused = fusion.method + weights if len(run.plan.recipes) > 1 else ""
     data = ", ".join(map(str, run.record.folders))
-    return {"data": data, "members": values.pop("name"), "fusion": fused, **values}
+    if run.plan.name == HEAD:  # the other settings are of training, which heads do without
+        values = {key: values[key] for key in ("name", "network")}
+    start = run.record.start.model if run.record.start else ""
+    given = {"data": data, "members": values.pop("name"), "start from": start, "fusion": fused}
+    return given | values | _written_in_cells(run)
+
+
+def _written_in_cells(run: Run) -> dict[str, str]:
+    """What tells apart networks and losses that no setting describes."""
+    jobs = run.jobs(run.finished_folds[:1])
+    losses = ", ".join(dict.fromkeys(fit["loss"] for job in jobs for fit in job.fits))
+    sizes = " / ".join(f"{job.cost['parameters']:,}" for job in jobs)
+    return {"parameters": sizes} | ({"loss function": losses} if losses else {})
 
 
 def _differing(settings: pd.DataFrame) -> pd.DataFrame:
-    """The rows that differ. Where features, windows or schedules have other names, the names stand for the rest."""
-    differing = settings[settings.nunique(axis=1) > 1]
+    """The rows that differ among the runs that have them.
+
+    Where features, windows or schedules have other names, the names stand for the rest.
+    """
+    differing = settings[settings.nunique(axis=1) > 1].fillna("")
     named = {key.removesuffix("name") for key in differing.index if key.endswith(".name")}
     kept = [key for key in differing.index if key.endswith(".name") or not key.startswith((*named,))]
     return differing.loc[kept].rename(lambda key: key.removesuffix(".name")).replace("", "-")
@@ -186,7 +201,7 @@ def compare(*runs: str | os.PathLike[str] | Run | Sequence[str | os.PathLike[str
     first, *others = opened
     return RunComparison(
         pd.DataFrame.from_dict({name: _scores(run, ensembles[name]) for name, run in opened.items()}, orient="index"),
-        _differing(pd.DataFrame({name: _settings(run) for name, run in opened.items()}).fillna("")),
+        _differing(pd.DataFrame({name: _settings(run) for name, run in opened.items()})),
         {name: _difference(name, ensembles[first], ensembles[name]) for name in others},
         _histories(opened),
     )

@@ -3,16 +3,16 @@
 import json
 from pathlib import Path
 
-import nbformat
-
 from earmark.errors import EarmarkError
-from earmark.execution.notebooks import notebook_source
+from earmark.execution.notebooks import notebook_source, overruled_parameters
 from earmark.files import digest_of, shipped_notebooks
 from earmark.messages import say, some
 from earmark.runs.run import Run
 
 
 def _code(path: Path) -> list[str]:
+    import nbformat  # beside JupyterLab, this import takes a second
+
     try:
         cells = nbformat.read(path, as_version=4).cells
     except (ValueError, AttributeError, nbformat.ValidationError):
@@ -30,6 +30,9 @@ def check_notebooks(folder: Path) -> None:
     for copy in copies:
         _code(copy)
     say(f"Running {some((copy.name for copy in copies), 6)} from {folder}")
+    for copy in copies:
+        if overruled := overruled_parameters(copy):
+            say(f"The command decides {some(overruled, 6)}, whatever {copy.name} sets")
 
 
 def _training_digest(folder: Path | None) -> str:

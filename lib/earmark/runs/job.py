@@ -17,6 +17,7 @@ from earmark.data.tables import read_written, write_table
 from earmark.errors import EarmarkError
 from earmark.execution.logs import log_line
 from earmark.files import write_whole
+from earmark.messages import say
 from earmark.recipes.settings import ALL_DATA, CUSTOM, HEAD, Plan, Recipe
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ class Job:
 
         if self.recipe.network == HEAD:
             raise EarmarkError("heads are solved for by `earmark train --start-from`, and have no learner")
+        if self.finished:
+            say(f"{self} has finished, and is only shown. To train a changed network or loss, name a new `run`.")
         start = self.start if self.start.exists() else None
         learn = make_learner(dataset, self.recipe, self.fold, self.report, self.checkpoint, start)
         if until:

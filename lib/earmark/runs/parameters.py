@@ -45,7 +45,8 @@ def _folder(run: Any) -> Path:
 
 
 def _data_folders(data: Any) -> list[Path]:
-    return [Path(str(folder)) for folder in (data if isinstance(data, list | tuple) else [data])]
+    """Made absolute, so that a message shows where Jupyter, which starts beside the notebook, has looked."""
+    return [Path(str(folder)).absolute() for folder in (data if isinstance(data, list | tuple) else [data])]
 
 
 def open_corpus(data: Any, run: Any) -> Corpus:
