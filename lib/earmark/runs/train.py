@@ -302,7 +302,7 @@ def finish_run(
     submitting = [Step("submission", "05_submission", output, where, phases)] * (submission_seconds is not None)
     stages, edited = [*stages, fusing, submitting], run.record.notebooks
     drive([[replace(step, folder=step.folder or edited) for step in stage] for stage in stages], executor, deadline)
-    if not (fusing or submitting):
+    if not (fusing or submitting) or not (run.folder / "metrics.json").exists():  # an edited notebook may write none
         fuse_run(run)
     notes = run_notes(run)
     write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name, notes)
