@@ -1,7 +1,6 @@
 """What `default`, `best` and `scratch` add to the papers' training."""
 
 from collections import Counter
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +16,6 @@ from earmark.training.adapt import adapted
 from earmark.training.augment import Augment
 from earmark.training.learner import make_learner
 from earmark.training.losses import sigmoid_loss
-from earmark.training.noisy import confirmed_labels
 from earmark.training.optimisers import orthogonalised
 from helpers import tone, write_audio, write_beeps, write_tones
 
@@ -101,27 +99,12 @@ def test_a_rare_tag_is_drawn_by_the_root_of_its_count(tmp_path):
     assert drawn["common"] / drawn["rare"] == pytest.approx((36 / 3) ** 0.5, rel=0.05)
 
 
-def test_labels_are_confirmed_labels_by_rank_and_sure_tags_are_added():
-    labels, scores = np.eye(4, dtype=bool)[[0, 0, 0]], np.array([[3, 4, 1, 1], [1, 3, 2, 2], [1, 9, 2, 2]]) / 10
-    assert confirmed_labels(labels, scores, 0.5).astype(int).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 1, 0, 0]]
-    # Where only the top tag counts, none is added, and a tag keeps its better half.
-    assert confirmed_labels(labels, scores, 0.25).astype(int).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
-
-
-def test_a_noisy_set_is_mixed_in_first_and_its_wrong_labels_are_dropped(tmp_path):
+def test_a_noisy_set_is_mixed_in_first(tmp_path):
     dataset = prepare(load_corpus(write_tones(tmp_path, noisy=40)), [SCRATCH.feature])
-    right = {clip.name: clip.tags for clip in dataset.corpus.clips}
-    clips = [replace(c, tags=("low",)) if c.noisy and c.name[-5] in "89" else c for c in dataset.corpus.clips]
-    recipe = Catalog().recipe("scratch", epochs=20, clips_per_epoch=96, noisy_share=0.8)
-    learn = make_learner(replace(dataset, corpus=replace(dataset.corpus, clips=clips)), recipe, 1)
-    learn.add_cb(Witness()).fit(20)
-    tags, epochs = np.array(dataset.corpus.tags), learn.witness.epochs
-    wrong = [sum(tuple(tags[truth]) != right[clip.name] for clip, truth in epoch) for epoch in epochs]
-    assert [any(clip.noisy for clip, _ in epoch) for epoch in epochs] == [True] * 16 + [False] * 4
-    assert (
-        min(wrong[:2]) > 3
-        and np.mean(wrong[9:16]) < np.mean(wrong[:2]) / 3
-        and {len(epoch) for epoch in epochs} == {96}
-    )
-    expected = np.interp((np.arange(120) + 0.5) / 120, [0, 0.15, 1], [0, 1e-2, 1e-5])
+    learn = make_learner(dataset, Catalog().recipe("scratch", epochs=5, clips_per_epoch=96, noisy_share=0.8), 1)
+    learn.add_cb(Witness()).fit(5)
+    epochs = learn.witness.epochs
+    assert [sum(clip.noisy for clip, _ in epoch) for epoch in epochs] == [64] * 4 + [0]
+    assert {len(epoch) for epoch in epochs} == {96}
+    expected = np.interp((np.arange(30) + 0.5) / 30, [0, 0.15, 1], [0, 1e-2, 1e-5])
     np.testing.assert_allclose(learn.witness.rates, expected, rtol=1e-6)

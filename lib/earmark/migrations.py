@@ -15,6 +15,7 @@ OLDEST_FORMAT = 2
 RECIPES_BY_VERSION: dict[str, dict[str, dict[str, Any]]] = {
     "0.2.0": {
         "_own": {"feature": "logmel", "windows": "own", "colour": 0.3, "mix": 0, "narrow": 0},
+        "scratch": {"relabel": True},
         "resnet": {"feature": "logmel_long"},
     },
 }

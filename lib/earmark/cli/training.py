@@ -38,6 +38,9 @@ def train(
     ] = None,
     notebooks: Annotated[Path | None, Option(metavar="FOLDER", help="Run your edited copies of the notebooks.")] = None,
     time: Annotated[str | None, Option(help="Train the best model that fits in this time, such as 10m.")] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Also learn from these recordings, by pseudo-labels.")
+    ] = None,
 ) -> None:
     """Train, fuse, report and submit. Run the same command again to resume."""
     from earmark.execution.warm import warm_kernels
@@ -49,7 +52,9 @@ def train(
         from earmark.runs.train import Request, train_request
 
         choices = Choices.parse(columns, tables)
-        request = Request(recipe, catalog, parse_settings(settings or []), choices, start_from, notebooks, time)
+        request = Request(
+            recipe, catalog, parse_settings(settings or []), choices, start_from, notebooks, time, unlabelled
+        )
         print(summary(train_request(data, output, request, folds or [], jobs, scheduler)))
 
 

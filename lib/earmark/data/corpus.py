@@ -49,6 +49,7 @@ class Corpus:
     more_roots: tuple[Path, ...] = ()  # the folders after the first, where several train together
     choices: Choices = NO_CHOICES
     read_from: str = ""  # the files and columns that the labels came from
+    unlabelled: Path | None = None  # a folder of recordings to learn from by pseudo-labels
 
     @property
     def tags(self) -> list[str]:

@@ -24,6 +24,7 @@ class Dataset:
     cache: Cache
     gaps: dict[str, set[Gap]] = field(default_factory=dict)  # by file
     features: Sequence[Feature] = ()  # those that are in the cache
+    unlabelled: Sequence[str] = ()  # the digests of recordings that have no labels
 
     def seconds(self, clip: Clip, feature: Feature) -> float:
         """How much of a clip the feature keeps."""

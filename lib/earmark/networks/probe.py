@@ -12,7 +12,7 @@ from earmark.features.yamnet import LOG_OFFSET
 from earmark.networks.head import Whitening
 from earmark.networks.yamnet import PATCH_FRAMES, TAG_COUNT, YAMNet, frames_per_step
 
-WINDOW_LAYERS, STEP_LAYERS = (12, 14, 16, 18, 20, 22, 24), (12, 16, 20, 24)
+WINDOW_LAYERS, STEP_LAYERS = (12, 14, 16, 18, 20, 21, 22, 23, 24), (12, 16, 20, 24)
 STEP_FRAMES = 32  # of YAMNet's
 LEVEL = 70  # the norm of a window's loudest frame, as YAMNet hears it
 KERNEL_SHARPNESS = 2.0

@@ -160,6 +160,9 @@ class Recipe(Frozen):
     narrow: Share = 0
     noisy_share: Annotated[float, Field(ge=0, lt=1)] = 0
     relabel: bool = False
+    judged_by: str = ""  # the encoder that relabels, once the data is known to have a noisy set
+    pseudo_rounds: PositiveInt = 1  # with unlabelled audio
+    pseudo_share: Share = 0.5
     loss: Literal["default", "bce", "focal", "custom"] = "default"
     pooling: Literal["default", "mean", "max"] = "default"
 
@@ -300,7 +303,7 @@ class Plan(Frozen):
     @property
     def pretrained(self) -> list[str]:
         """All the outside weights that it uses."""
-        encoders = [recipe.encoder for recipe in self.probes]
+        encoders = filter(None, (recipe.encoder or recipe.judged_by for recipe in self.recipes))
         return list(dict.fromkeys([*self.backbones, *[YAMNET] * self.uses_yamnet, *encoders]))
 
     @property

@@ -3,6 +3,7 @@
 import ast
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from earmark.runs import demo
 from earmark.runs.probes import with_probes
 from earmark.runs.results import fuse_run, load_metrics
 from earmark.runs.run import RECORD, Run, plan_for, refuse_other_run, usual_choices
+from earmark.runs.unlabelled import with_unlabelled
 from earmark.training.adapt import first_features
 
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
@@ -78,7 +80,9 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     refuse_other_run(folder, plan)
     roots = _data_folders(data) if data else existing.record.folders if existing else [demo.demo_data(folder)]
     corpus = load_corpus(roots, plan, usual_choices(folder))
-    return Run.start(folder, plan, prepare(corpus, first_features(existing.plan if existing else plan, corpus)))
+    corpus = replace(corpus, unlabelled=existing.record.unlabelled if existing else None)
+    dataset = prepare(corpus, first_features(existing.plan if existing else plan, corpus))
+    return Run.start(folder, plan, with_unlabelled(dataset, []))
 
 
 def train_first_fold(run: Run) -> Run:

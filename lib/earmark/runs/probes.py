@@ -20,6 +20,7 @@ def solve_jobs(jobs: Sequence[Job], dataset: "Dataset") -> None:
     from earmark.features.cache import Variant
     from earmark.networks.probe import Probe
     from earmark.tagging.model_file import Header, save_model
+    from earmark.training.judging import judge
     from earmark.training.probe import Remembering, solve_heads
     from earmark.training.split import split_fold
     from earmark.training.validation import validate_network
@@ -31,7 +32,8 @@ def solve_jobs(jobs: Sequence[Job], dataset: "Dataset") -> None:
     for job in jobs:
         held_out = split_fold(dataset.corpus, recipe, job.fold).validation
         training = [part for fold, part in parts.items() if fold != job.fold]
-        heads = solve_heads(training, np.random.default_rng([recipe.seed, abs(job.fold)]))
+        noisy = [judge(dataset, recipe, job.fold)[2]] if recipe.judged_by else []
+        heads = solve_heads(training, np.random.default_rng([recipe.seed, abs(job.fold)]), noisy)
         probe = Remembering(encoder, heads, parts[job.fold].clean) if job.fold in parts else Probe(encoder, [heads])
         scores, frames = validate_network(probe, scenes_of(held_out, recipe, dataset))
         parameters = heads.window.weight.numel() + heads.step.weight.numel()

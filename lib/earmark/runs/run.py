@@ -27,6 +27,7 @@ from earmark.migrations import FORMAT, check_format
 from earmark.recipes.catalog import DEFAULT_RECIPE, Catalog
 from earmark.recipes.settings import ALL_DATA, Frozen, Plan, Recipe
 from earmark.runs.job import START_FILE, Job
+from earmark.runs.unlabelled import with_unlabelled
 from earmark.training.choice import Chosen, choose_members
 
 RECORD = "run.json"
@@ -91,6 +92,8 @@ class Record(Frozen):
     packages: dict[str, str] = Field(default_factory=dict)
     more_data: tuple[Path, ...] = ()  # the folders after the first, where several train together
     choices: Choices = NO_CHOICES
+    unlabelled: Path | None = None
+    unlabelled_digest: str = ""
     start: Start | None = None
     notebooks: Path | None = None  # a folder of edited copies
     training_digest: str = ""  # of the code in an edited 03_train
@@ -103,7 +106,12 @@ class Record(Frozen):
 def _data_fields(corpus: Corpus) -> dict[str, Any]:
     """What a record needs to load the corpus again."""
     more_data = tuple(root.absolute() for root in corpus.more_roots)
-    return {"data": corpus.root.absolute(), "more_data": more_data, "choices": corpus.choices}
+    folders = {"data": corpus.root.absolute(), "more_data": more_data, "unlabelled": corpus.unlabelled}
+    return folders | {"choices": corpus.choices}
+
+
+def _unlabelled_digest(dataset: Dataset) -> str:
+    return digest_of(" ".join(dataset.unlabelled).encode()) if dataset.unlabelled else ""
 
 
 def fingerprint(corpus: Corpus) -> str:
@@ -204,6 +212,10 @@ class Run:
             if (folder / RECORD).exists():
                 run = cls(folder)
                 run.check_data(corpus)
+                if _unlabelled_digest(dataset) != run.record.unlabelled_digest:
+                    raise EarmarkError(
+                        f"{folder} holds a run on other unlabelled audio, or none; choose another folder"
+                    )
                 if start and start.checksum != (run.record.start and run.record.start.checksum):
                     raise EarmarkError(
                         f"{folder} holds a run that did not start from {start.model}; choose another folder"
@@ -217,6 +229,7 @@ class Run:
                 plan=fitted,
                 asked=plan if plan != fitted else None,
                 chosen=chosen,
+                unlabelled_digest=_unlabelled_digest(dataset),
                 start=start,
                 packages=package_versions(),
                 tags=(*corpus.tags,),
@@ -249,13 +262,14 @@ class Run:
 
     def load_corpus(self) -> Corpus:
         """The run's data, read again from its folders as it was read the first time."""
-        return load_corpus(self.record.folders, self.plan, self.record.choices)
+        corpus = load_corpus(self.record.folders, self.plan, self.record.choices)
+        return replace(corpus, unlabelled=self.record.unlabelled)
 
     def dataset(self, recipe: Recipe) -> Dataset:
         """The run's data, with the recipe's feature in the cache."""
         dataset = prepare(self.load_corpus(), [recipe.feature])
         self.check_data(dataset.corpus)
-        return dataset
+        return dataset if recipe.encoder else with_unlabelled(dataset, [recipe.feature])
 
     def corpus(self) -> Corpus | None:
         """The run's clips with their audio, if the data is still where it was."""

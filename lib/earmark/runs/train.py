@@ -34,6 +34,7 @@ from earmark.runs.edited import check_notebooks, with_notebooks
 from earmark.runs.job import START_FILE
 from earmark.runs.probes import solve_probes
 from earmark.runs.run import RECORD, Run, check_fold, fold_number, plan_for, refuse_other_run, usual_choices
+from earmark.runs.unlabelled import check_unlabelled, with_unlabelled
 from earmark.scoring.fusion import few_weightings
 from earmark.scoring.submission import check_tags_fit
 from earmark.training.adapt import first_features, plan_for_labels
@@ -55,6 +56,7 @@ class Request(NamedTuple):
     start_from: str | PathLike[str] | None
     notebooks: str | PathLike[str] | None
     time: str | float | None = None
+    unlabelled: str | PathLike[str] | None = None
 
 
 def train(
@@ -71,6 +73,7 @@ def train(
     start_from: str | PathLike[str] | None = None,
     notebooks: str | PathLike[str] | None = None,
     time: str | float | None = None,
+    unlabelled: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Run:
     """Train a recipe or an ensemble into a run folder, as `earmark train` does. Call it again to resume.
@@ -88,6 +91,7 @@ def train(
         start_from: A model to continue from: a run folder, its model file, or "yamnet".
         notebooks: A folder of edited copies of the notebooks, to run in place of earmark's.
         time: How long it may take, such as "10m", or in seconds.
+        unlabelled: A folder of recordings without labels, to learn from by pseudo-labels.
         settings: Changes to every member's recipe, such as `epochs=30`.
 
     Example:
@@ -95,7 +99,9 @@ def train(
         [1]
     """
     roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-    request = Request(recipe, catalog, settings, Choices.parse(columns, tables), start_from, notebooks, time)
+    request = Request(
+        recipe, catalog, settings, Choices.parse(columns, tables), start_from, notebooks, time, unlabelled
+    )
     return train_request(roots, Path(run), request, folds, jobs, scheduler)
 
 
@@ -108,7 +114,7 @@ def train_request(
     scheduler: str | None,
 ) -> Run:
     """Work out the plan, and train it."""
-    recipe, catalog, settings, choices, start_from, notebooks, time = request
+    recipe, catalog, settings, choices, start_from, notebooks, time, unlabelled = request
     budget = None if time is None else Budget(parse_time(time))
     choices, usual_start, earlier = choices or usual_choices(folder), _usual_start(folder), None
     if model := start_from or usual_start:
@@ -121,7 +127,20 @@ def train_request(
         plan = plan_for(folder, recipe, catalog, settings, TIMED_RECIPE if budget and not settings else DEFAULT_RECIPE)
     edited = Path(notebooks) if notebooks else None
     numbers = [*map(fold_number, folds)]
-    return train_plan(roots, folder, plan, numbers, jobs, scheduler, None, choices, earlier, edited, budget)
+    return train_plan(
+        roots,
+        folder,
+        plan,
+        numbers,
+        jobs,
+        scheduler,
+        None,
+        choices,
+        earlier,
+        edited,
+        budget,
+        Path(unlabelled) if unlabelled else None,
+    )
 
 
 def _usual_start(folder: Path) -> Path | None:
@@ -143,6 +162,7 @@ def train_plan(
     earlier: "Earlier | None" = None,
     notebooks: Path | None = None,
     budget: Budget | None = None,
+    unlabelled: Path | None = None,
 ) -> Run:
     """`deadline` is a time on `time.monotonic`'s clock, at which the run stops with `OutOfTime`."""
     if jobs is not None and jobs < 1:
@@ -151,6 +171,9 @@ def train_plan(
     if notebooks := notebooks or (Run(folder).record.notebooks if (folder / RECORD).exists() else None):
         check_notebooks(notebooks)
     corpus = load_corpus(data, plan, choices or usual_choices(folder))
+    if unlabelled := unlabelled or (Run(folder).record.unlabelled if (folder / RECORD).exists() else None):
+        check_unlabelled(unlabelled, plan)
+        corpus = replace(corpus, unlabelled=unlabelled.absolute())
     exam = load_exam(corpus.root)
     for fold in folds:
         check_fold(fold, expected_folds(corpus))
@@ -162,7 +185,7 @@ def train_plan(
         if notebooks:
             raise EarmarkError("heads are solved for without any notebook; leave out --notebooks, or name a recipe")
         return _train_heads(corpus, exam, folder, plan, folds, earlier)
-    read = [corpus.root, *filter(None, [notebooks])]
+    read = [corpus.root, *filter(None, [notebooks, unlabelled])]
     executor: Executor = (
         DaskExecutor(scheduler, jobs, read, [cache_home(), folder]) if scheduler else LocalExecutor(jobs)
     )
@@ -220,7 +243,7 @@ def _train(
         estimate.announce(executor.capacity())
 
     def choose(asked: Plan, dataset: Dataset) -> Chosen:
-        needs = Needs(network=bool(budget or notebooks or earlier), validates=folds != [ALL_DATA])
+        needs = Needs(network=bool(budget or notebooks or earlier or corpus.unlabelled), validates=folds != [ALL_DATA])
         if not budget:
             return choose_members(asked, dataset, needs)
         chosen = choose_members(
@@ -230,6 +253,7 @@ def _train(
         return Chosen(timed, (*chosen.notes, *notes))
 
     dataset = _prepared(corpus, first_features(expected, corpus), executor)
+    dataset = with_unlabelled(dataset, [recipe.feature for recipe in expected.networks])
     with locked(folder):
         start = earlier.start(expected, dataset.corpus) if earlier else None
         run = Run.start(folder.absolute(), plan, dataset, start, choose)

@@ -5,7 +5,8 @@ import numpy as np
 from earmark.data.corpus import Corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import Dataset
-from earmark.recipes.settings import Feature, Plan, Recipe, Windows
+from earmark.messages import say
+from earmark.recipes.settings import YAMNET, Feature, Plan, Recipe, Windows
 
 SMALL_SET = 320  # fewer clips than this come round several times in an epoch
 LONG_CLIP_WINDOWS = 4  # a clip counts once more for each so many windows of its length
@@ -85,8 +86,20 @@ def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
         repeats = np.clip(lengths / (LONG_CLIP_WINDOWS * windows.frames), 1, 8).mean()
         count = repeats * (len(corpus.curated) - len(annotated)) * training_share
         clips += epoch_size(recipe, count, len(corpus.noisy))
-    clips = recipe.clips_per_epoch or clips
-    return recipe.model_copy(update={"windows": windows, "clips_per_epoch": clips, "adapt": False})
+    judge = (recipe.encoder or _yamnet_if_there()) if recipe.relabel and corpus.noisy else ""
+    fitted = {"windows": windows, "clips_per_epoch": recipe.clips_per_epoch or clips, "judged_by": judge}
+    return recipe.model_copy(update=fitted | {"adapt": False})
+
+
+def _yamnet_if_there() -> str:
+    from earmark.networks.yamnet_weights import yamnet_file
+
+    try:
+        yamnet_file()
+    except EarmarkError as error:
+        say(f"The noisy labels are taken as they are: {error}")
+        return ""
+    return YAMNET
 
 
 def plan_for_labels(plan: Plan, corpus: Corpus) -> Plan:

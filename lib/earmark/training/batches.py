@@ -11,7 +11,6 @@ from earmark.data.corpus import multi_hot
 from earmark.features.cache import Cache, Variant
 from earmark.features.windows import covering_starts, cut_windows, loud_start_odds, spread_starts, training_starts
 from earmark.recipes.settings import Recipe
-from earmark.tagging.frame_scorer import scorer_for
 from earmark.tagging.hardware import best_device
 from earmark.tagging.scorer import as_input
 from earmark.training.split import Example
@@ -89,10 +88,6 @@ class Batches:
         """Every example's, some at a time."""
         for first in range(0, len(self.examples), CLIPS_SCORED_AT_A_TIME):
             yield [*map(self.spectrogram, self.examples[first : first + CLIPS_SCORED_AT_A_TIME])]
-
-    def scores(self, network: torch.nn.Module) -> Iterator[np.ndarray]:
-        """Whole clips' scores, some clips at a time, exactly as tagging would give them."""
-        return map(scorer_for(self.recipe, [network], best_device()), self.spectrograms())
 
     def _windows(self, example: Example) -> np.ndarray:
         spectrogram, windows, count = self.spectrogram(example), self.recipe.windows, self.recipe.windows_per_clip

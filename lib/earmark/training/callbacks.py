@@ -21,7 +21,7 @@ from earmark.recipes.settings import Recipe
 from earmark.training.batches import Batches
 from earmark.training.loaders import fresh_generator
 from earmark.training.losses import as_whole_windows
-from earmark.training.schedule import averaged_epochs, cycle_rate, is_noisy_epoch, plan_epochs, scheduled_rate
+from earmark.training.schedule import averaged_epochs, cycle_rate, is_noisy_epoch, plan_epochs, round_of, scheduled_rate
 
 
 def has_callback(learn: Any, *kinds: type) -> bool:
@@ -105,8 +105,8 @@ class RateSchedule(Callback):
 
     order, run_valid = -3, False
 
-    def __init__(self, recipe: Recipe, has_noisy_set: bool) -> None:
-        self.planned, self.epochs = recipe, plan_epochs(recipe, has_noisy_set)
+    def __init__(self, recipe: Recipe, has_noisy_set: bool, rounds: int = 1) -> None:
+        self.planned, self.epochs, self.rounds = recipe, plan_epochs(recipe, has_noisy_set), rounds
 
     @property
     def applies(self) -> bool:
@@ -115,10 +115,11 @@ class RateSchedule(Callback):
     def before_batch(self) -> None:
         if not self.applies:
             return
-        recipe = self.planned.model_copy(update={"epochs": self.n_epoch, "learning_rate": self.lr})
-        rate = scheduled_rate(recipe, self.epoch + 1)
+        _, epoch, epochs = round_of(self.epoch, self.n_epoch, self.rounds)  # each round goes through the whole schedule
+        recipe = self.planned.model_copy(update={"epochs": epochs, "learning_rate": self.lr})
+        rate = scheduled_rate(recipe, epoch + 1)
         if recipe.schedule.fall == "cycle":
-            middle, now = ((self.epoch + part) / self.n_epoch for part in (0.5, (self.iter + 0.5) / self.n_iter))
+            middle, now = ((epoch + part) / epochs for part in (0.5, (self.iter + 0.5) / self.n_iter))
             rate *= cycle_rate(recipe, now) / cycle_rate(recipe, middle)
         self.opt.set_hyper("lr", rate)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from earmark.features.dataset import Dataset
-from earmark.recipes.settings import Plan
+from earmark.recipes.settings import Plan, Recipe
 from earmark.training.adapt import adapted, plan_for_labels
 
 
@@ -22,9 +22,16 @@ class Chosen(NamedTuple):
 
 
 def choose_members(plan: Plan, dataset: Dataset, needs: Needs | None = None) -> Chosen:
-    plan = plan_for_labels(plan, dataset.corpus)
+    plan, notes = Chosen(plan_for_labels(plan, dataset.corpus))
     if plan.search:
         from earmark.training.search import search  # no other plan needs torch yet
 
-        return search(plan, dataset, needs or Needs())
-    return Chosen(plan.model_copy(update={"recipes": tuple(adapted(recipe, dataset) for recipe in plan.recipes)}))
+        plan, notes = search(plan, dataset, needs or Needs())
+    recipes = tuple(_with_rounds(adapted(recipe, dataset), dataset) for recipe in plan.recipes)
+    return Chosen(plan.model_copy(update={"recipes": recipes}), notes)
+
+
+def _with_rounds(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """Each round of pseudo-labels trains as long again."""
+    rounds = 1 + recipe.pseudo_rounds * bool(dataset.unlabelled and not recipe.encoder)
+    return recipe.model_copy(update={"epochs": recipe.epochs * rounds})

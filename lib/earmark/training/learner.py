@@ -1,6 +1,6 @@
 """Putting together the `Learner` of one recipe and fold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -39,10 +39,12 @@ from earmark.training.callbacks import (
 )
 from earmark.training.checkpoint import Checkpoint
 from earmark.training.history import History
+from earmark.training.judging import judged_examples
 from earmark.training.loaders import Loader, TrainingLoader
 from earmark.training.losses import RecipeLoss
 from earmark.training.noisy import NoisyFirst
 from earmark.training.optimisers import make_optimiser
+from earmark.training.pseudo import PseudoLabels
 from earmark.training.recorder import Recorder, clip_lwlrap
 from earmark.training.scenes import Scenes, WindowScenes
 from earmark.training.split import copies_wanted, split_fold
@@ -75,6 +77,8 @@ def make_learner(
     if recipe.feature not in dataset.features:  # its resolution was fitted to the data
         dataset.cache.fill({clip.source: [Variant(recipe.feature)] for clip in dataset.corpus.clips})
     dataset.cache.fill(copies_wanted(split, recipe))
+    if recipe.judged_by and split.noisy:
+        split = split._replace(noisy=judged_examples(split.noisy, dataset, recipe, fold))
 
     reuse_freed_memory()
     torch.manual_seed(np.random.default_rng([recipe.seed, abs(fold), 0]).integers(2**63))
@@ -94,7 +98,7 @@ def make_learner(
     folder = checkpoint.parent if checkpoint else Path()  # for what fastai writes, such as `CSVLogger`'s table
     loaders = DataLoaders(training, Loader(validation), path=folder, device=device)
 
-    callbacks = [TrainEvalCallback(), Shuffle(recipe.seed, fold), *_methods(recipe, noisy)]
+    callbacks = [TrainEvalCallback(), Shuffle(recipe.seed, fold), *_methods(recipe, noisy, dataset.unlabelled)]
     spacing = round(VALIDATION_SPACING * len(validation) * recipe.batch_size / training.clips)
     if fold == ALL_DATA:
         callbacks.append(NeverValidate())
@@ -129,13 +133,16 @@ def make_learner(
     return learn
 
 
-def _methods(recipe: Recipe, noisy: Batches) -> list[Callback]:
+def _methods(recipe: Recipe, noisy: Batches, unlabelled: Sequence[str]) -> list[Callback]:
     """The callbacks that the recipe's settings ask for."""
-    callbacks: list[Callback] = [RateSchedule(recipe, has_noisy_set=bool(noisy.examples))]
+    rounds = 1 + recipe.pseudo_rounds * bool(unlabelled)
+    callbacks: list[Callback] = [RateSchedule(recipe, bool(noisy.examples), rounds)]
     if noisy.examples and recipe.noisy_share:
-        callbacks.append(NoisyFirst(noisy, recipe.noisy_share, recipe.relabel))
+        callbacks.append(NoisyFirst(noisy, recipe.noisy_share))
     elif noisy.examples:
         callbacks.append(NoisyEpochs(noisy, recipe.noisy_every, recipe.noisy_rate))
+    if unlabelled:
+        callbacks.append(PseudoLabels(recipe, unlabelled))
     if recipe.shift or recipe.colour or recipe.hiss or recipe.mask:
         callbacks.append(Augment(recipe))
     if recipe.mixup:

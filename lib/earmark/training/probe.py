@@ -1,6 +1,7 @@
 """Solving for a `Probe`'s heads by ridge regression, in place of gradient steps."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,9 +19,23 @@ MIXED_WEIGHT = 0.3
 BLOCK_ROWS = 4096
 
 
-def window_head(windows: Tensor, truth: Tensor, weights: Tensor) -> WindowHead:
-    """Weighted ridge regression from `Encoded.window` to (windows, tags)."""
-    windows, truth, weights = (x.to(best_device()) for x in (windows, truth, weights))
+class Rows(NamedTuple):
+    """What a window head is solved on."""
+
+    windows: Tensor  # as `Encoded.window`
+    truth: Tensor  # (windows, tags)
+    weights: Tensor
+
+
+def ranking_rows(parts: Sequence[Part]) -> list[Rows]:
+    """Mixed windows weigh less than clean ones."""
+    kinds = [(part.clean, 1.0) for part in parts] + [(part.mixed, MIXED_WEIGHT) for part in parts]
+    return [Rows(x.window, x.truth.any(dim=1), torch.full((len(x.window),), weight)) for x, weight in kinds]
+
+
+def window_head(rows: Sequence[Rows]) -> WindowHead:
+    """Weighted ridge regression."""
+    windows, truth, weights = (torch.cat(column).to(best_device()) for column in zip(*rows, strict=True))
     whitening = Whitening.fitted(Whitening.moments(windows[weights == weights.max()]))
     inputs = whitening(windows).flatten(1)
     gram = inputs @ inputs.T
@@ -51,24 +66,18 @@ def _familiar(clean: Vectors) -> Tensor:
     return torch.stack(usual).to(best_device())
 
 
-def ranking_head(parts: Sequence[Part]) -> WindowHead:
-    """The window head of these folds, in which mixed windows weigh less than clean ones."""
-    kinds = [(part.clean, 1.0) for part in parts] + [(part.mixed, MIXED_WEIGHT) for part in parts]
-    rows = [(x.window, x.truth.any(dim=1), torch.full((len(x.window),), weight)) for x, weight in kinds]
-    return window_head(*map(torch.cat, zip(*rows, strict=True)))
-
-
-def solve_heads(parts: Sequence[Part], rng: np.random.Generator) -> Heads:
+def solve_heads(parts: Sequence[Part], rng: np.random.Generator, noisy: Sequence[Rows] = ()) -> Heads:
     both = [vectors for part in parts for vectors in part]
     steps, truth = (torch.cat([getattr(x, field).flatten(0, 1) for x in both]) for field in ("steps", "truth"))
-    return Heads(ranking_head(parts), step_head(steps, truth, rng), _familiar(joined([part.clean for part in parts])))
+    familiar = _familiar(joined([part.clean for part in parts]))
+    return Heads(window_head([*ranking_rows(parts), *noisy]), step_head(steps, truth, rng), familiar)
 
 
 def held_out_errors(parts: Mapping[int, Part]) -> dict[int, Tensor]:
     """For each fold's clean windows that hold a tag: whether the other folds' window head ranks a wrong one first."""
     errors = {}
     for fold, (clean, _) in parts.items():
-        head = ranking_head([part for other, part in parts.items() if other != fold])
+        head = window_head(ranking_rows([part for other, part in parts.items() if other != fold]))
         truth, scores = clean.truth.any(dim=1), head(clean.window.to(best_device())).cpu()
         lowest_true = scores.masked_fill(~truth, np.inf).amin(dim=1)
         errors[fold] = (scores.masked_fill(truth, -np.inf).amax(dim=1) >= lowest_true)[truth.any(dim=1)]

@@ -5,7 +5,7 @@ with tags alone fills the third wherever it can be heard: its tags are somewhere
 Where some clips have only decisions, a fourth plane, `UNKNOWN`, marks what nobody reviewed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +32,16 @@ SAME_BAND_SHARE, EMPTY_BIN_DB = 0.6, 40  # of backgrounds that end where the sou
 LOWEST_CUT, MOST_LOST = 0.55, 0.6  # a narrow band keeps this share of the bins, and loses at most this of the sound
 # Against a clip's loudest frame, or an annotated recording's own background.
 SECOND_SOUND_DB = {False: (-15, 5), True: (-10, 10)}
+SOUNDSCAPE_DB = (-8, 8)
 BACKGROUND_DB = {False: (-45, -3), True: (-15, 3)}
 
 
 class Layer(NamedTuple):
     power: np.ndarray  # (bins, frames), relative to the level that other layers are set against
     targets: np.ndarray
+
+
+Soundscapes = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]  # draws power, and (tags, frames) labels
 
 
 class Profile(NamedTuple):
@@ -57,6 +61,7 @@ class Scenes(Batches):
         self._recordings = list(annotated.values())
         self._recording_ends = np.cumsum([len(self.spectrogram(example)) for example in self._recordings])
         self._planes = UNKNOWN + any(example.clip.reviewed for example in examples)
+        self.soundscapes: Soundscapes | None = None
         # These fill on first use, and every drawn copy shares them.
         self._profiles: dict[Example, Profile] = {}
         self._events: dict[str, np.ndarray] = {}
@@ -85,7 +90,7 @@ class Scenes(Batches):
         targets = np.zeros((self._planes, len(self.tags), self.frames), np.float32)
         if example.clip.events is None:
             targets[MAYBE, truth] = self._profile(example, spectrogram).audible[rows]
-            return Layer(power / power.mean(axis=0).max(), targets)
+            return Layer(_relative(power, annotated=False), targets)
         if example.clip.reviewed:
             step = 1 / self.recipe.feature.frame_rate
             targets[UNKNOWN] = ~example.clip.known(self.tags, positions * step, step).T
@@ -94,7 +99,7 @@ class Scenes(Batches):
             covered = np.minimum(end, positions + 0.5) - np.maximum(start, positions - 0.5)
             targets[PRESENT, int(tag)] += covered.clip(min=0)
             targets[ONSET, int(tag)] += (1 - np.abs(positions - start) / ONSET_FRAMES).clip(min=0)
-        return Layer(power / max(np.exp(np.log(power).mean()), np.float32(1e-5)), targets)
+        return Layer(_relative(power, annotated=True), targets)
 
     def _start(self, example: Example, spectrogram: np.ndarray, span: float, rng: np.random.Generator) -> float:
         """The first frame of a window that covers `span` frames."""
@@ -144,6 +149,12 @@ class Scenes(Batches):
         if rng.random() < recipe.mix and (self.examples[other].clip.events is not None) == annotated:
             second = self._drawn_layer(other, rng)
             layers.append(second._replace(power=second.power * gain(rng, SECOND_SOUND_DB[annotated])))
+        if self.soundscapes and rng.random() < recipe.pseudo_share:
+            power, targets = self.soundscapes(rng)
+            layers.append(
+                Layer(_relative(power, annotated) * gain(rng, SOUNDSCAPE_DB), np.zeros_like(layers[0].targets))
+            )
+            layers[-1].targets[PRESENT] = targets
         power = np.sum([layer.power for layer in layers], axis=0)
         if rng.random() < recipe.hiss:
             power += self._background(power, rng, voices=not annotated) * gain(rng, BACKGROUND_DB[annotated])
@@ -188,6 +199,11 @@ class WindowScenes(Scenes):
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         return ((windows, window_targets(targets)) for windows, targets in super().__iter__())
+
+
+def _relative(power: np.ndarray, annotated: bool) -> np.ndarray:
+    """Against the background of an annotated recording, or a clip's loudest frame."""
+    return power / (max(np.exp(np.log(power).mean()), np.float32(1e-5)) if annotated else power.mean(axis=0).max())
 
 
 def _cut_above(power: np.ndarray, top: int) -> None:

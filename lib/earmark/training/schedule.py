@@ -29,6 +29,13 @@ def scheduled_rate(recipe: Recipe, number: int) -> float:
     return recipe.learning_rate * (1 - fallen + fallen * schedule.final)
 
 
+def round_of(epoch: int, epochs: int, rounds: int) -> tuple[int, int, int]:
+    """For a fit in rounds of near-equal length: an epoch's round, its place in it (both from 0), and that length."""
+    number = epoch * rounds // epochs
+    first, end = (-(-n * epochs // rounds) for n in (number, number + 1))
+    return number, epoch - first, end - first
+
+
 def averaged_epochs(epochs: int, share: float) -> int:
     """How many of a fit's last epochs SWA averages."""
     return max(2, round(share * epochs))

@@ -37,6 +37,7 @@ from earmark.training.waves import WaveScenes
 VERSION = 1  # raise it when the same data and recipe would give other vectors
 MOST_CLEAN_WINDOWS, MOST_MIXED_WINDOWS = 6000, 2400  # of all folds; the window head's cost grows with their square
 CACHE_BYTES = 4e9
+CLIPS_IN_A_FILE = 500
 BATCH, BATCHES_AT_A_TIME = 4, 16
 SOUNDING_SHARE = 0.1  # of a step's frames
 
@@ -113,7 +114,7 @@ def joined(pieces: Sequence[Vectors]) -> Vectors:
 
 def _cached(name: str, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
     """Once the folder is full, what was used longest ago goes."""
-    path = cache_root() / "probes" / f"{name}.safetensors"
+    path = cache_root() / f"probes-{VERSION:012x}" / f"{name}.safetensors"
     if path.exists():
         path.touch()
         return load_file(path)
@@ -156,6 +157,22 @@ def parts_of(dataset: Dataset, recipe: Recipe) -> dict[int, Part]:
     """Every fold's vectors, for a recipe that has been fitted to the data."""
     with progress_bar(None, recipe.name, " windows") as bar:
         return {fold: _part(dataset, recipe, fold, bar.update) for fold in dataset.corpus.folds}
+
+
+def clip_vectors(dataset: Dataset, recipe: Recipe, clips: Sequence[Clip]) -> Tensor:
+    """Each clip's `Encoded.window`, as the mean of its windows'."""
+
+    def make(chunk: Sequence[Clip]) -> dict[str, Tensor]:
+        dataset.cache.fill({clip.source: [Variant(recipe.feature)] for clip in chunk})
+        scenes = scenes_of([*map(Example, chunk)], recipe, dataset)
+        counts = [len(covering_starts(len(scenes.spectrogram(example)), recipe.windows)) for example in scenes.examples]
+        heard = (pair for row in range(len(chunk)) for pair in _heard(scenes, row))
+        windows = _encoded(recipe, heard, False, bar.update).window.split(counts)
+        return {"clips": torch.stack([rows.float().mean(dim=0) for rows in windows]).half()}
+
+    chunks = [clips[first : first + CLIPS_IN_A_FILE] for first in range(0, len(clips), CLIPS_IN_A_FILE)]
+    with progress_bar(None, "noisy clips", " windows") as bar:
+        return torch.cat([_cached(_name(recipe, dataset, x), functools.partial(make, x))["clips"] for x in chunks])
 
 
 def as_encoded(vectors: Vectors, rows: Tensor | slice = slice(None)) -> Encoded:
