@@ -81,9 +81,12 @@ def train_epoch(network: Any, optimiser: Any, clips: list[np.ndarray], targets: 
 
 
 def log_mel(path: Path, frames: int) -> np.ndarray:
-    y, rate = librosa.load(path, sr=32000)
+    return log_mel_of(librosa.load(path, sr=32000)[0], frames)
+
+
+def log_mel_of(y: np.ndarray, frames: int) -> np.ndarray:
     y, _ = librosa.effects.trim(y, top_db=60)
-    mel = librosa.feature.melspectrogram(y=y, sr=rate, n_fft=1024, hop_length=512, n_mels=128)
+    mel = librosa.feature.melspectrogram(y=y, sr=32000, n_fft=1024, hop_length=512, n_mels=128)
     x = standardise(librosa.power_to_db(mel, ref=np.max))
     return np.tile(x, -(-frames // x.shape[1]))
 
@@ -92,21 +95,18 @@ def tag(net: Any, clips: list[Any], frames: int = 128) -> Any:
     import torch
 
     with torch.no_grad():
-        cut = (clip.unfold(1, frames, frames // 2).transpose(0, 1)[:, None] for clip in clips)
+        cut = (torch.as_tensor(clip).unfold(1, frames, frames // 2).transpose(0, 1)[:, None] for clip in clips)
         return torch.stack([net(w).softmax(1).mean(0) for w in cut])
 
 
-def fine_tune(data: Path, fold: int, epochs: int = 30, frames: int = 128, batch: int = 16) -> float:
-    """Accuracy on one fold of an ImageNet MobileNetV3 fine-tuned on the others."""
+def trained(clips: list[Any], targets: Any, epochs: int = 30, frames: int = 128, batch: int = 16, seed: int = 0) -> Any:
+    """An ImageNet MobileNetV3, fine-tuned on these spectrograms."""
     import timm
     import torch
 
-    torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    table = pd.read_csv(Path(data) / "labels.csv")
-    clips = [torch.from_numpy(log_mel(Path(data) / "audio" / name, frames)) for name in table.fname]
-    targets = torch.tensor(pd.get_dummies(table.labels).to_numpy(), dtype=torch.float32)
-    train, valid = np.flatnonzero(table.fold != fold), np.flatnonzero(table.fold == fold)
+    torch.manual_seed(seed)
+    rng, train = np.random.default_rng(seed), np.arange(len(clips))
+    clips, targets = [*map(torch.from_numpy, clips)], torch.tensor(targets, dtype=torch.float32)
     net = timm.create_model("mobilenetv3_large_100.ra_in1k", pretrained=True, in_chans=1, num_classes=targets.shape[1])
     net = net.to(memory_format=torch.channels_last)
     steps = len(train) // batch
@@ -122,5 +122,14 @@ def fine_tune(data: Path, fold: int, epochs: int = 30, frames: int = 128, batch:
             torch.nn.functional.cross_entropy(net(x), y).backward()
             optimiser.step()
             schedule.step()
-    guesses = tag(net.eval(), [clips[i] for i in valid], frames).argmax(1)
-    return float((guesses == targets[valid].argmax(1)).float().mean())
+    return net.eval()
+
+
+def fine_tune(data: Path, fold: int, frames: int = 128) -> float:
+    """Accuracy on one fold of a network that was trained on the others."""
+    table = pd.read_csv(Path(data) / "labels.csv")
+    clips = [log_mel(Path(data) / "audio" / name, frames) for name in table.fname]
+    targets = pd.get_dummies(table.labels).to_numpy()
+    train, valid = np.flatnonzero(table.fold != fold), np.flatnonzero(table.fold == fold)
+    guesses = tag(trained([clips[i] for i in train], targets[train]), [clips[i] for i in valid], frames).argmax(1)
+    return float((guesses.numpy() == targets[valid].argmax(1)).mean())

@@ -1,7 +1,10 @@
 """Which of a plan's candidates suit the data."""
 
+import statistics
+
 import torch
 
+from earmark.audio.decode import blocks
 from earmark.errors import EarmarkError
 from earmark.features.dataset import Dataset
 from earmark.messages import say
@@ -17,6 +20,8 @@ from earmark.training.vectors import Part, joined, parts_of
 VOICE_TAGS = slice(0, 6)  # of YAMNet's: from "Speech" to "Speech synthesizer"
 VOICED_SCORE, VOICED_SHARE = 0.5, 0.25
 FEW_ERRORS, ENOUGH_WINDOWS = 0.025, 100
+FULL_RATE, THRIFTY_EPOCHS = 44_100, 2 / 3
+SAMPLED_CLIPS = 15
 OFFLINE_RECIPE = "scratch"
 
 
@@ -40,6 +45,18 @@ def _only_ranks(dataset: Dataset) -> bool:
     """Whether ranking a clip's tags is the whole task, which is all that `_leaves_little` measures."""
     corpus = dataset.corpus
     return len(corpus.tags) > 1 and not corpus.noisy and all(c.tags and c.events is None for c in corpus.curated)
+
+
+def _beside_probes(recipe: Recipe, dataset: Dataset, plan: Plan) -> Recipe:
+    """On clips, a network hears the highest sounds, which no encoder does, and leaves the encoders some of the time."""
+    clips, feature = dataset.corpus.curated, recipe.feature
+    if any(clip.events is not None for clip in clips):
+        return recipe
+    rates = [next(blocks(clip.source)).rate for clip in clips[:: 1 + len(clips) // SAMPLED_CLIPS]]
+    if not recipe.uses_yamnet and statistics.median(rates) >= FULL_RATE:
+        feature = feature.model_copy(update={"rate": FULL_RATE})
+    epochs = round(recipe.epochs * (THRIFTY_EPOCHS if plan.search == "thrifty" else 1))
+    return recipe.model_copy(update={"feature": feature, "epochs": epochs})
 
 
 def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
@@ -78,7 +95,7 @@ def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
         except EarmarkError as error:
             note(f"Training without {recipe.name}: {error}")
         else:
-            kept.append(adapted(recipe, dataset))
+            kept.append(adapted(_beside_probes(recipe, dataset, plan) if tried else recipe, dataset))
     if not kept or (needs.network and networks and all(recipe.encoder for recipe in kept)):
         if not networks:
             raise EarmarkError(f"{plan.name} has no encoder to use; without a network, use --recipe {OFFLINE_RECIPE}")
