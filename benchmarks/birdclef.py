@@ -76,7 +76,12 @@ def main() -> None:
     pseudo = each_seed("pseudo", "--fold", "all", "--unlabelled", root / "train_soundscapes")
     rows["`birdclef --fold all --unlabelled`"] = pseudo[1]
     cells = [
-        (name, f"{x.mean():.3f}", ", ".join(f"{one:.3f}" for one in x), f"{1 - (1 - x.mean()) / (1 - baseline.mean()):.0%}")
+        (
+            name,
+            f"{x.mean():.3f}",
+            ", ".join(f"{one:.3f}" for one in x),
+            f"{1 - (1 - x.mean()) / (1 - baseline.mean()):.0%}",
+        )
         for name, x in rows.items()
     ]
     print_table(["Model", "ROC-AUC", "Each seed", "Gap closed"], cells)

@@ -19,7 +19,10 @@ from earmark.features.dataset import prepare
 from earmark.recipes.catalog import Catalog
 from earmark.runs.run import Run, plan_for
 from earmark.training import search, vectors
+from earmark.training.adapt import adapted
 from earmark.training.choice import Needs, choose_members
+from earmark.training.judging import judged_examples
+from earmark.training.split import split_fold
 from helpers import read_csv, train_in_process, write_beeps
 
 
@@ -90,6 +93,27 @@ def test_default_leaves_out_whisper_without_speech_and_the_network_where_heads_a
     assert members(network=False) == ["default", "yamnet-probe"]  # too few clips to tell
     monkeypatch.setattr(search, "ENOUGH_WINDOWS", 40)
     assert (members(network=False), members(network=True)) == (["yamnet-probe"], ["default", "yamnet-probe"])
+
+
+def test_heads_on_a_few_curated_clips_mend_a_noisy_sets_labels_and_never_see_the_validation_fold(run):
+    (recipe,) = run.plan.recipes
+    dataset, tags = run.dataset(recipe), run.tags
+    right = {clip.name: clip.tags for clip in dataset.corpus.clips}
+
+    def judged(shift_in_fold_1):
+        clips = []
+        for number, clip in enumerate(dataset.corpus.clips):
+            shift = shift_in_fold_1 if clip.fold == 1 else clip.fold == 3 and number % 3 == 0
+            clip = replace(clip, tags=(tags[(tags.index(clip.tags[0]) + shift) % 3],))
+            clips.append(replace(clip, noisy=True, fold=None) if clip.fold == 3 else clip)
+        changed = replace(dataset, corpus=replace(dataset.corpus, clips=clips))
+        network = adapted(Catalog().recipe("default"), changed)
+        noisy = split_fold(changed.corpus, network, 1).noisy
+        assert sum(example.tags != right[example.clip.name] for example in noisy) == 8
+        return {example.clip.name: example.tags for example in judged_examples(noisy, changed, network, 1)}
+
+    labels = judged(0)
+    assert sum(found == right[name] for name, found in labels.items()) >= 22 and labels == judged(1)
 
 
 def test_with_no_weights_default_goes_on_and_says_so_and_a_resumed_run_keeps_its_members(tmp_path, monkeypatch, capsys):

@@ -43,7 +43,9 @@ def _network(recipe: Recipe, tags: int) -> nn.Module:
             return Detector(body, body.channels, tags, bins)
         return nn.Sequential(body, *own.head(body.channels, tags))
     if recipe.network == PROBE:
-        raise EarmarkError(f"{recipe.name} has no network to train: its heads are solved for by `earmark train`")
+        raise EarmarkError(
+            f"{recipe.name} has no network to train: `earmark train` or 04_ensemble solves for its heads"
+        )
     if recipe.network == TUNED_YAMNET:
         from earmark.networks.yamnet_weights import pretrained_yamnet
 

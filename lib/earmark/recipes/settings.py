@@ -59,6 +59,12 @@ class Feature(Frozen):
         return self.transform == WAVEFORM
 
     @property
+    def pictured(self) -> Self:
+        """Itself or, for a waveform, a spectrogram to show in its place."""
+        changes = {"transform": "log_of_mel", "fft": 2 * self.hop, "bins": 64}
+        return self.model_copy(update=changes) if self.is_waveform else self
+
+    @property
     def keeps_time(self) -> bool:
         return self.silence == "none"
 

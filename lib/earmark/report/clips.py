@@ -108,9 +108,10 @@ def plot_features(clip: Clip, features: Sequence[Feature]) -> Exhibit:
     extractor = Extractor(sound)
     figure, axes = panels(len(features), height=2.1, title=_caption(clip))
     for panel, feature in zip(axes, features, strict=True):
-        values = extractor.values(feature)
-        title = f"{feature.name}: {feature.bins} bins x {len(values)} frames"
-        draw_spectrogram(panel, values, feature, title, start if feature.keeps_time else 0)
+        values = extractor.values(feature.pictured)
+        size = f"{feature.bins} bins x {len(values)} frames"
+        title = f"{feature.name}: {'the samples themselves, shown as a spectrogram' if feature.is_waveform else size}"
+        draw_spectrogram(panel, values, feature.pictured, title, start if feature.keeps_time else 0)
     text = ["Brighter is louder."]
     if any(feature.keeps_time for feature in features):
         text.append("A feature in dB keeps the silence, so that every frame has its time.")

@@ -87,7 +87,7 @@ def plot_timeline(audio: Source | Sound, found: Findings, feature: Feature, titl
     above.spines[["top", "right", "left"]].set_visible(False)
     figure.suptitle(literal(title))
     _draw_lanes(above, found, unit)
-    _draw_spectrogram(below, _overview(audio, feature), feature, unit)
+    _draw_spectrogram(below, _overview(audio, feature.pictured), feature.pictured, unit)
     since = f" from {found.start.isoformat(' ', 'seconds')}" if found.start else ""
     below.set(xlabel=f"time ({name}{since})", xlim=(0, found.seconds / unit))
     return figure

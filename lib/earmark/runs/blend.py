@@ -12,6 +12,7 @@ from earmark.files import digest_of, write_whole
 from earmark.messages import say, some
 from earmark.recipes.catalog import make_fusion
 from earmark.recipes.settings import CUSTOM, HEAD, Fusion, Plan
+from earmark.runs.probes import with_probes
 from earmark.runs.run import CLIP_FACTS, RECORD, Run, refuse_other_run
 from earmark.runs.train import finish_run, locked
 
@@ -46,7 +47,7 @@ def _distinct(names: Sequence[str]) -> list[str]:
 
 def blend(folders: Sequence[Path], folder: Path, method: str = "mean", weights: str | None = None) -> Run:
     """Each run counts as one part, keeping its own fusion. A lone run has its own parts fused anew."""
-    runs = [Run(source) for source in folders]
+    runs = [with_probes(Run(source)) for source in folders]
     for run in runs:
         if not run.finished_folds:
             raise EarmarkError(f"{run.folder} has no finished fold")
