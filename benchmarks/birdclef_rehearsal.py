@@ -20,6 +20,9 @@ from birdclef_standin import RATE, SLUG, end_to_end, read_recordings, write_ogg,
 from common import earmark, print_table, seconds_of
 from earmark.data.folds import assign_folds
 from earmark.data.layouts import load_corpus
+from earmark.recipes.catalog import Catalog
+from earmark.recipes.settings import Fusion, Plan
+from earmark.runs.train import train_plan
 from rehearsal import measured, papermill
 
 TAGS, RECORDINGS, AUTHORS, ROWS = 234, 35_000, 2_500, 12
@@ -66,8 +69,12 @@ def time_kernel(options: argparse.Namespace, work: Path, tags: list[str], rng: n
     stream, _ = end_to_end(read_recordings(options.data / "wild-birds/test"), 1, rng)
     for path in write_tables(root, tags, np.repeat(tags, CLIPS_PER_TAG), rng):
         write_ogg(path, stream[rng.integers(len(stream) - CLIP_SECONDS * RATE) :][: CLIP_SECONDS * RATE])
-    folds = [part for fold in options.fold or () for part in ("--fold", fold)]
-    earmark("train", root, "-o", run, "--recipe", options.recipe, "--set", "epochs=1", *folds)
+    plan = Catalog().plan(options.recipe)
+    brief = tuple(recipe.model_copy(update={"epochs": 1}) for recipe in plan.recipes)
+    every_member = Fusion(
+        name=plan.name, method="geometric", parts=tuple(plan.by_name)
+    )  # on these tags, none would stay
+    train_plan(root, run, Plan(recipes=brief, fusion=every_member), options.fold or ())
     print(earmark("kernel", run, "-o", inputs / "bundle").partition("Wrote")[0], end="")
     write_soundscapes(stream, work / "soundscapes", "Test")
     originals = sorted((work / "soundscapes").iterdir())
@@ -87,7 +94,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--recipe", default="birdclef")
-    parser.add_argument("--fold", action="append", help="Train only this fold; repeatable. Default: all four.")
+    parser.add_argument(
+        "--fold", type=int, action="append", help="Train only this fold; repeatable. Default: all four."
+    )
     parser.add_argument("--soundscapes", type=int, default=700)
     parser.add_argument("--recordings", type=int, default=RECORDINGS)
     options = parser.parse_args()
