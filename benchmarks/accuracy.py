@@ -1,137 +1,157 @@
-"""earmark's recipes beside the baseline: accuracy for the minutes spent. It can stop and go on.
+"""earmark's recipes on four sets of clips: accuracy for the minutes spent. It can stop and go on.
 
-python benchmarks/accuracy.py DATA_FOLDER [--sets esc10] [--only baseline default]
+python benchmarks/accuracy.py DATA_FOLDER [--sets esc10] [--only quick default]
 """
 
 import argparse
 import os
 import shutil
 from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 from matplotlib.ticker import ScalarFormatter
 from scipy.stats import binomtest
 
-from common import earmark, print_table, python, remembered, seconds_of
+from common import earmark, linked_folder, print_table, python, remembered, seconds_of
+from earmark.networks.backbones import FOLDERS_VARIABLE, backbone_folder
+from earmark.networks.waveform_encoder import hub_folder
 from earmark.recipes.catalog import Catalog
-from earmark.report.style import BLUE, GREY, ORANGE, panels
-from earmark.runs.results import load_metrics
-from earmark.runs.run import Run
-
-FOLDS = {"esc10": [1, 2, 3, 4, 5], "esc50-16k": [5]}
-RECIPES, MEMBERS = ["baseline", "yamnet-probe", "default", "scratch", "best"], {"best": ("default", "scratch")}
-
-Result = dict[str, float]  # right, clips, and seconds a fold
+from earmark.report.style import BLUE, ORANGE, panels
+from earmark.scoring.metrics import roc_auc_per_tag
 
 
-def baseline(data: Path, folds: list[int], work: Path) -> Result:
+class Task(NamedTuple):
+    table: str
+    audio: str
+    untouched: int  # a fold that no tuning saw
+    rows: tuple[str, ...] = ()  # beside those of every set
+
+
+BASELINE, FEW, NO_YAMNET = "baseline", "default, five clips a tag", "default, no YAMNet"
+TASKS = {
+    "esc10": Task("labels.csv", "audio", 5, (BASELINE, NO_YAMNET, "scratch")),
+    "esc50-16k": Task("labels.csv", "audio", 5, ("best",)),
+    "digits": Task("labels.csv", "audio", 1),
+    "wild-birds": Task("clip-labels.csv", ".", 1),
+}
+EVERY_SET = ("quick", "default", FEW)
+CLIPS_A_TAG, RESAMPLES = 5, 200
+
+Result = dict[str, float]  # score, low, high, minutes and, where it is known, untouched
+
+
+def share(right: int, clips: int) -> Result:
+    low, high = binomtest(right, clips).proportion_ci(method="wilson")
+    return {"score": right / clips, "low": low, "high": high}
+
+
+def roc_auc(truth: np.ndarray, scores: np.ndarray) -> float:
+    return float(np.nanmean(roc_auc_per_tag(truth, scores)))
+
+
+def measured(scores: pd.DataFrame, rows: pd.DataFrame) -> Result:
+    """Accuracy or, where clips have several tags, ROC-AUC; with its 95% interval."""
+    scores = scores.rename(lambda name: Path(name).name).loc[rows.fname]
+    truth = rows.labels.fillna("").str.get_dummies(",").astype(bool)
+    truth, values = truth.to_numpy(), scores.reindex(columns=truth.columns, fill_value=0).to_numpy()
+    if (truth.sum(axis=1) == 1).all():
+        right = truth[np.arange(len(truth)), values.argmax(axis=1)]
+        return share(int(right.sum()), len(right))
+    draws = np.random.default_rng(0).integers(len(truth), size=(RESAMPLES, len(truth)))
+    low, high = np.quantile([roc_auc(truth[draw], values[draw]) for draw in draws], [0.025, 0.975])
+    return {"score": roc_auc(truth, values), "low": low, "high": high}
+
+
+def baseline(data: Path, rows: pd.DataFrame, work: Path) -> Result:
     """Each fold is a process of its own. Its clock leaves out starting Python, which earmark's includes."""
     program = (
         "import sys, time; sys.path.insert(0, sys.argv[1]); import plain; start = time.perf_counter();"
         "print(plain.fine_tune(sys.argv[2], int(sys.argv[3])), time.perf_counter() - start)"
     )
-    here, rows = Path(__file__).parent, (data / "labels.csv").read_text().splitlines()[1:]
+    here, sizes = Path(__file__).parent, rows.fold.value_counts()
     runs = [
-        remembered(work / f"baseline-{k}.json", lambda k=k: python("-c", program, here, data, k).split()) for k in folds
+        remembered(work / f"baseline-{k}.json", lambda k=k: python("-c", program, here, data, k).split())
+        for k in sizes.index
     ]
-    clips = len(rows) // len({row.split(",")[2] for row in rows})
-    accuracy, seconds = np.array(runs, dtype=float).mean(axis=0)
-    return {"right": round(accuracy * clips * len(folds)), "clips": clips * len(folds), "seconds": seconds}
+    accuracies, seconds = np.array(runs, dtype=float).T
+    return share(round(accuracies @ sizes), len(rows)) | {"minutes": seconds.sum() / 60}
 
 
-def trained(data: Path, folds: list[int], work: Path, recipe: str, after: tuple[str, ...] = ()) -> Result:
-    """The whole `earmark train` command, from an empty cache to the report. An interrupted one is timed afresh.
-
-    An ensemble takes over the jobs of the recipes `after`, which are its members, and is charged their whole time.
-    """
-    run, cache = work / recipe, work / "cache"
-
-    def measure() -> Result:
-        for folder in (run, cache):
-            shutil.rmtree(folder, ignore_errors=True)
-        os.environ["EARMARK_CACHE"] = str(cache)
-        earlier = sum(trained(data, folds, work, member)["seconds"] for member in after)
-        if after:
-            take_over(data, run, recipe, [work / member for member in after])
-        command = ["train", data, "-o", run, "--recipe", recipe, *(f"--fold={fold}" for fold in folds)]
-        seconds, metrics = seconds_of(lambda: earmark(*command)) / len(folds), load_metrics(Run(run))
-        right = round(metrics["accuracy"] * metrics["clips"])
-        return {"right": right, "clips": metrics["clips"], "seconds": earlier + seconds}
-
-    return remembered(work / f"{recipe}.json", measure)
+def without_yamnet() -> dict[str, str]:
+    """An environment in which YAMNet cannot be fetched, and the hub's weights have been."""
+    plan = Catalog().plan("default")
+    for name in plan.backbones:
+        backbone_folder(name)
+    hub_folder(plan.probes[-1].encoder)
+    return {FOLDERS_VARIABLE: "", "HF_HUB_OFFLINE": "1"}
 
 
-def take_over(data: Path, run: Path, recipe: str, members: list[Path]) -> None:
-    from earmark.data.layouts import load_corpus
-    from earmark.features.dataset import prepare
-
-    Run.start(run, Catalog().plan(recipe), prepare(load_corpus(data)))
-    for member in members:
-        shutil.copytree(member / "jobs", run / "jobs", dirs_exist_ok=True)
-        for notebook in (member / "notebooks").glob("03_*"):
-            (run / "notebooks").mkdir(exist_ok=True)
-            shutil.copy(notebook, run / "notebooks")
-
-
-def interval(result: Result) -> tuple[float, float]:
-    return tuple(binomtest(int(result["right"]), int(result["clips"])).proportion_ci(method="wilson"))
-
-
-def report(results: dict[str, Result]) -> None:
-    rows = [
-        (
-            name,
-            f"{own['right'] / own['clips']:.2%}",
-            "{:.1%} to {:.1%}".format(*interval(own)),
-            own["clips"] - own["right"],
-            f"{own['seconds']:.0f}",
-        )
-        for name, own in results.items()
-    ]
-    print_table(["Recipe", "Accuracy", "95% interval", "Errors", "Seconds a fold"], rows)
+def trained(data: Path, task: Task, rows: pd.DataFrame, work: Path, row: str) -> Result:
+    """The whole `earmark train` command, from an empty cache to the report. An interrupted one is timed afresh."""
+    shutil.rmtree(work, ignore_errors=True)
+    untouched = rows[rows.fold == task.untouched]
+    if row == FEW:
+        shuffled = rows.drop(untouched.index).sample(frac=1, random_state=0)
+        tags = shuffled.labels.str.split(",").explode().dropna()
+        rows = rows.loc[tags.groupby(tags).head(CLIPS_A_TAG).index.unique()].drop(columns="fold")
+    folder, run = linked_folder(work / "data", rows, data / task.audio), work / "run"
+    variables = {"EARMARK_CACHE": str(work / "cache")} | (without_yamnet() if row == NO_YAMNET else {})
+    with mock.patch.dict(os.environ, variables):
+        command = ["train", folder, "-o", run, "--recipe", row.partition(",")[0], "--table", folder / "labels.csv"]
+        minutes = {"minutes": seconds_of(lambda: earmark(*command)) / 60}
+    if row == FEW:
+        paths = {path.name: path for path in data.rglob("*")}
+        earmark("tag", run, *(paths[name] for name in untouched.fname), "-o", work / "scores.csv")
+        return measured(pd.read_csv(work / "scores.csv", index_col=0), untouched) | minutes
+    scores = pd.read_csv(run / "oof.csv", index_col=0)
+    return measured(scores, rows) | minutes | {"untouched": measured(scores, untouched)["score"]}
 
 
-def plot(results: dict[str, Result], papers: Path, path: Path) -> None:
-    figure, (panel,) = panels(height=4.6)
-    for name, own in results.items():
-        x, y, (low, high) = own["seconds"] / 60, 100 * own["right"] / own["clips"], 100 * np.array(interval(own))
-        label = {"baseline": "a fine-tuned MobileNetV3, five folds", "default": "earmark, five folds"}.get(name)
-        panel.errorbar(
-            x, y, [[y - low], [high - y]], fmt="o", color=ORANGE if name == "baseline" else BLUE, label=label
-        )
-        end, gap = (low, -11) if name == "baseline" else (high, 4)
-        panel.annotate(name, (x, end), (0, gap), textcoords="offset points", ha="center", weight="bold")
-    if (papers / "metrics.json").exists():
-        members = load_metrics(Run(papers))["members"]
-        points = np.array([(own["minutes"], 100 * own["accuracy"]) for own in members.values()])
-        panel.scatter(*points.T, color=GREY, s=16, label="the papers' recipes at 20 epochs, fold 5")
-        best = points[:, 1].argmax()
-        panel.annotate([*members][best], points[best], (5, -9), textcoords="offset points", color=GREY)
-    panel.set(title="ESC-10 on two CPU cores, with 95% intervals", xlabel="minutes a fold", ylabel="accuracy (%)")
-    panel.set(xscale="log", xticks=[1, 2, 5, 10], ylim=(None, 104))
-    panel.xaxis.set_major_formatter(ScalarFormatter())
-    panel.xaxis.set_minor_formatter("")
-    panel.legend(loc="lower left")
+def result_of(home: Path, name: str, row: str, work: Path) -> Result:
+    task, data = TASKS[name], home / name
+    rows = pd.read_csv(data / task.table)
+    if row == BASELINE:
+        return baseline(data, rows, work)
+    return remembered(work / f"{row}.json", lambda: trained(data, task, rows, work / row, row))
+
+
+def plot(results: dict[str, dict[str, Result]], path: Path) -> None:
+    figure, axes = panels(1, len(results), height=3.6)
+    for panel, (name, rows) in zip(axes, results.items(), strict=True):
+        for row, result in rows.items():
+            x, y, colour = result["minutes"], result["score"], ORANGE if row == BASELINE else BLUE
+            panel.errorbar(x, y, [[y - result["low"]], [result["high"] - y]], fmt="o", color=colour)
+            label = row.removeprefix("default, ")
+            panel.annotate(label, (x, y), (-9, 0), textcoords="offset points", rotation=90, va="center", ha="center")
+        unit = "ROC-AUC" if name == "wild-birds" else "accuracy"
+        panel.set(title=name, xlabel="minutes, all folds", ylabel=unit, xscale="log")
+        panel.margins(0.2)
+        panel.xaxis.set_major_formatter(ScalarFormatter())
+        panel.xaxis.set_minor_formatter("")
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds esc10 and esc50-16k")
+    parser.add_argument("data", type=Path, help=f"holds {', '.join(TASKS)}")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/accuracy"))
-    parser.add_argument("--papers", type=Path, default=Path("runs/papers"), help="the run of papers.py, for the plot")
-    parser.add_argument("--sets", nargs="+", choices=FOLDS, default=list(FOLDS))
-    parser.add_argument("--only", nargs="+", choices=RECIPES, default=RECIPES)
-    options = parser.parse_args()
+    parser.add_argument("--sets", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--only", nargs="+", choices=[*EVERY_SET, *(x for task in TASKS.values() for x in task.rows)])
+    options, results = parser.parse_args(), dict[str, dict[str, Result]]()
     for name in options.sets:
-        task = options.data / name, FOLDS[name], options.output / name
-        results = {
-            recipe: baseline(*task) if recipe == "baseline" else trained(*task, recipe, after=MEMBERS.get(recipe, ()))
-            for recipe in options.only
-        }
-        report(results)
-        if name == "esc10":
-            plot(results, options.papers, options.output / "accuracy.png")
+        rows = [row for row in (*EVERY_SET, *TASKS[name].rows) if row in (options.only or [row])]
+        results[name] = {row: result_of(options.data, name, row, options.output.absolute() / name) for row in rows}
+    cells = [
+        (name, row, f"{x['score']:.4f}", f"{x['low']:.3f} to {x['high']:.3f}", untouched, f"{x['minutes']:.1f}")
+        for name, rows in results.items()
+        for row, x in rows.items()
+        for untouched in [f"{x['untouched']:.4f}" if "untouched" in x else ""]
+    ]
+    print_table(["Set", "Recipe", "Score", "95% interval", "Untouched fold", "Minutes"], cells)
+    plot(results, options.output / "accuracy.png")
 
 
 if __name__ == "__main__":

@@ -17,10 +17,10 @@ RATE = 16000
 CURATED, WRONG, TWO_TAGS = 0.2, 0.4, 0.15
 BUDGET = {"epochs": 15, "clips_per_epoch": 480}
 METHODS = {
-    "curated only": {"noisy_share": 0},
-    "every fifth epoch": {"noisy_share": 0, "noisy_every": 5},
-    "mixed in": {"relabel": False},
-    "mixed in, and relabelled": {"relabel": True},
+    "curated only": {"noisy_share": 0, "relabel": False},
+    "every fifth epoch": {"noisy_share": 0, "noisy_every": 5, "relabel": False},
+    "mixed in as given": {"relabel": False},
+    "mixed in, judged (`default`)": {},
 }
 
 
@@ -64,22 +64,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds esc50-16k and esc10")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/noisy"))
-    parser.add_argument("--choose", action="store_true", help="all methods, on the tuning classes' fold 3")
+    parser.add_argument("--choose", action="store_true", help="on the tuning classes' fold 3")
     options = parser.parse_args()
     source, work = options.data / "esc50-16k", options.output / ("choose" if options.choose else "report")
     rows = tuning_rows(options.data) if options.choose else pd.read_csv(source / "labels.csv")
     fold, seeds = (3, [0]) if options.choose else (5, [0, 1, 2])
-    methods = METHODS if options.choose else {name: METHODS[name] for name in [*METHODS][:2]} | {"`default`'s": {}}
     data = build(work / "data", rows, source / "audio", fold)
     jobs = [
         (work / f"{place}-{seed}.json", data, "default", fold, BUDGET | settings | {"seed": seed})
-        for place, settings in enumerate(methods.values())
+        for place, settings in enumerate(METHODS.values())
         for seed in seeds
     ]
-    scores = np.reshape([result["lwlrap"] for result in validate_all(jobs)], (len(methods), -1))
+    scores = np.reshape([result["lwlrap"] for result in validate_all(jobs)], (len(METHODS), -1))
     cells = [
         (name, f"{own.mean():.3f}", ", ".join(f"{x:.3f}" for x in own))
-        for name, own in zip(methods, scores, strict=True)
+        for name, own in zip(METHODS, scores, strict=True)
     ]
     print_table(["Method", "lwlrap", "Each seed"], cells)
 

@@ -13,7 +13,7 @@ from sklearn.metrics import label_ranking_average_precision_score
 
 import earmark
 from earmark.errors import EarmarkError
-from earmark.runs.train import locked
+from earmark.runs.closing import locked
 from helpers import read_csv, run_command, run_earmark, write_tones
 
 

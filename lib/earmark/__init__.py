@@ -16,7 +16,7 @@ _HOMES = {
     "lwlrap": "earmark.scoring.metrics",
     "map3": "earmark.scoring.metrics",
     "review": "earmark.reviewing.start",
-    "train": "earmark.runs.train",
+    "train": "earmark.runs.request",
 }
 __all__ = list(_HOMES)
 

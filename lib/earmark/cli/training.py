@@ -48,8 +48,8 @@ def train(
     with nullcontext() if start_from else warm_kernels():  # first, so that both processes import at once
         from earmark.labels.choices import Choices
         from earmark.recipes.catalog import parse_settings
+        from earmark.runs.request import Request, train_request
         from earmark.runs.results import summary
-        from earmark.runs.train import Request, train_request
 
         choices = Choices.parse(columns, tables)
         request = Request(

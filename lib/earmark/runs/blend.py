@@ -12,9 +12,9 @@ from earmark.files import digest_of, write_whole
 from earmark.messages import say, some
 from earmark.recipes.catalog import make_fusion
 from earmark.recipes.settings import CUSTOM, HEAD, Fusion, Plan
+from earmark.runs.closing import finish_run, locked
 from earmark.runs.probes import with_probes
 from earmark.runs.run import CLIP_FACTS, RECORD, Run, refuse_other_run
-from earmark.runs.train import finish_run, locked
 
 
 def _check_compatible(first: Run, other: Run) -> None:

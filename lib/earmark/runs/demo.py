@@ -4,8 +4,8 @@ from pathlib import Path
 
 from earmark.data.demo import generate_competition
 from earmark.recipes.catalog import Catalog
+from earmark.runs.request import train
 from earmark.runs.run import Run, refuse_other_run
-from earmark.runs.train import train
 
 RECIPE = "demo"
 FOLDS = (1, 2)

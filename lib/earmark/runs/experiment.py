@@ -20,10 +20,10 @@ from earmark.labels.choices import Choices, Columns, Tables
 from earmark.messages import say, some
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import CUSTOM, Plan, Recipe
+from earmark.runs.closing import finish_run, locked, looking_steps
 from earmark.runs.job import Job
 from earmark.runs.results import load_ensemble, save_ensemble, submit_run
 from earmark.runs.run import RECORD, Run, check_fold
-from earmark.runs.train import finish_run, locked, looking_steps
 from earmark.scoring.submission import check_tags_fit
 from earmark.training.adapt import plan_for_labels
 from earmark.training.audio_learner import AudioLearner

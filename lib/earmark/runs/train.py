@@ -1,14 +1,9 @@
 """The whole pipeline: check the input, say how long it will take, then drive the notebooks."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from earmark.data.corpus import Corpus
 from earmark.data.folds import expected_folds
@@ -16,7 +11,6 @@ from earmark.data.layouts import load_corpus
 from earmark.data.testset import Exam, load_exam
 from earmark.errors import EarmarkError
 from earmark.execution.cluster import DaskExecutor
-from earmark.execution.drive import drive
 from earmark.execution.executor import Executor
 from earmark.execution.local import LocalExecutor
 from earmark.execution.notebooks import Step
@@ -24,16 +18,14 @@ from earmark.execution.warm import warm_kernels
 from earmark.features.cache import Variant
 from earmark.features.dataset import Dataset, prepare
 from earmark.files import cache_home
-from earmark.labels.choices import NO_CHOICES, Choices, Columns, Tables
-from earmark.labels.reading import read_data
+from earmark.labels.choices import NO_CHOICES, Choices
 from earmark.messages import counted, say
-from earmark.recipes.catalog import DEFAULT_RECIPE, TIMED_RECIPE
 from earmark.recipes.settings import ALL_DATA, HEAD, Feature, Plan
-from earmark.runs.budget import Budget, parse_time
+from earmark.runs.budget import Budget
+from earmark.runs.closing import finish_run, locked, looking_steps
 from earmark.runs.edited import check_notebooks, with_notebooks
-from earmark.runs.job import START_FILE
 from earmark.runs.probes import solve_probes
-from earmark.runs.run import RECORD, Run, check_fold, fold_number, plan_for, refuse_other_run, usual_choices
+from earmark.runs.run import RECORD, Run, check_fold, refuse_other_run, usual_choices
 from earmark.runs.unlabelled import check_unlabelled, with_unlabelled
 from earmark.scoring.fusion import few_weightings
 from earmark.scoring.submission import check_tags_fit
@@ -44,110 +36,6 @@ from earmark.training.split import copies_wanted, split_fold
 if TYPE_CHECKING:
     from earmark.runs.estimate import Estimate
     from earmark.runs.start import Earlier
-
-
-class Request(NamedTuple):
-    """What a command says about the model to train. What it leaves out comes from the run in the folder, if any."""
-
-    recipe: str | None
-    catalog: Path | str | None
-    settings: Mapping[str, Any]
-    choices: Choices
-    start_from: str | PathLike[str] | None
-    notebooks: str | PathLike[str] | None
-    time: str | float | None = None
-    unlabelled: str | PathLike[str] | None = None
-
-
-def train(
-    data: str | PathLike[str] | Sequence[str | PathLike[str]],
-    run: str | PathLike[str],
-    recipe: str | None = None,
-    folds: Sequence[int | str] = (),
-    catalog: Path | str | None = None,
-    *,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    columns: Columns = None,
-    tables: Tables = None,
-    start_from: str | PathLike[str] | None = None,
-    notebooks: str | PathLike[str] | None = None,
-    time: str | float | None = None,
-    unlabelled: str | PathLike[str] | None = None,
-    **settings: Any,
-) -> Run:
-    """Train a recipe or an ensemble into a run folder, as `earmark train` does. Call it again to resume.
-
-    Args:
-        data: A folder of labelled audio, or a list of them.
-        run: The run folder to write.
-        recipe: A name from `earmark recipes`. By default the run's, or else "default".
-        folds: The folds to train, each held out in turn. By default every one. "all" trains on all the data instead.
-        catalog: A TOML file of your own recipes.
-        jobs: How many jobs run side by side. By default, chosen from the hardware.
-        scheduler: The address of a Dask scheduler to send the work to.
-        columns: Which heading of the label table has which role, such as `{"labels": "Species"}`.
-        tables: The label tables to read, where a folder has several.
-        start_from: A model to continue from: a run folder, its model file, or "yamnet".
-        notebooks: A folder of edited copies of the notebooks, to run in place of earmark's.
-        time: How long it may take, such as "10m", or in seconds.
-        unlabelled: A folder of recordings without labels, to learn from by pseudo-labels.
-        settings: Changes to every member's recipe, such as `epochs=30`.
-
-    Example:
-        >>> earmark.train("clips", "runs/first", "scratch", folds=[1], epochs=2).finished_folds
-        [1]
-    """
-    roots = [Path(data)] if isinstance(data, str | PathLike) else [*map(Path, data)]
-    request = Request(
-        recipe, catalog, settings, Choices.parse(columns, tables), start_from, notebooks, time, unlabelled
-    )
-    return train_request(roots, Path(run), request, folds, jobs, scheduler)
-
-
-def train_request(
-    roots: Sequence[Path],
-    folder: Path,
-    request: Request,
-    folds: Sequence[int | str],
-    jobs: int | None,
-    scheduler: str | None,
-) -> Run:
-    """Work out the plan, and train it."""
-    recipe, catalog, settings, choices, start_from, notebooks, time, unlabelled = request
-    budget = None if time is None else Budget(parse_time(time))
-    choices, usual_start, earlier = choices or usual_choices(folder), _usual_start(folder), None
-    if model := start_from or usual_start:
-        from earmark.runs.start import Earlier
-
-        earlier = Earlier(Path(model))
-    if earlier and (recipe or settings or not usual_start):
-        plan = earlier.plan(recipe, catalog, settings, bool(read_data(roots, choices).reviewed))
-    else:
-        plan = plan_for(folder, recipe, catalog, settings, TIMED_RECIPE if budget and not settings else DEFAULT_RECIPE)
-    edited = Path(notebooks) if notebooks else None
-    numbers = [*map(fold_number, folds)]
-    return train_plan(
-        roots,
-        folder,
-        plan,
-        numbers,
-        jobs,
-        scheduler,
-        None,
-        choices,
-        earlier,
-        edited,
-        budget,
-        Path(unlabelled) if unlabelled else None,
-    )
-
-
-def _usual_start(folder: Path) -> Path | None:
-    """The model that the run in the folder started from, if any."""
-    if not (start := Run(folder).record.start if (folder / RECORD).exists() else None):
-        return None
-    return folder / START_FILE if (folder / START_FILE).exists() else Path(start.model)
 
 
 def train_plan(
@@ -298,48 +186,3 @@ def _training_steps(
                 Step(str(job), "03_train", output, parameters, phases, job.progress_file, job.log, trains=True)
             )
     return steps
-
-
-def looking_steps(run: Run) -> list[Step]:
-    """The notebooks on the data and its features, unless the run has them already."""
-    looks, where = {"01_eda": "exploring the data", "02_features": "features"}, {"run": str(run.folder)}
-    steps = [Step(label, name, run.notebook(name), where) for name, label in looks.items()]
-    return [step for step in steps if not step.output.exists()]
-
-
-def finish_run(
-    run: Run,
-    executor: Executor,
-    stages: Sequence[Sequence[Step]],
-    submission_seconds: float | None,
-    deadline: float | None = None,
-) -> None:
-    """Run `stages`, then the ensemble, the submission if there is a test set, and the report."""
-    from earmark.report.page import write_report
-    from earmark.runs.results import fuse_run, run_notes
-
-    where = {"run": str(run.folder.absolute())}
-    # With no fold held out there are no scores to show, and the submission's notebook makes the model.
-    validates = run.finished_folds or any(s.trains and s.parameters["fold"] != "all" for s in chain(*stages))
-    fusing = [Step("ensemble", "04_ensemble", run.notebook("04_ensemble"), where)] if validates else []
-    output, phases = run.notebook("05_submission"), {"tagging": submission_seconds or 0}
-    submitting = [Step("submission", "05_submission", output, where, phases)] * (submission_seconds is not None)
-    stages, edited = [*stages, fusing, submitting], run.record.notebooks
-    drive([[replace(step, folder=step.folder or edited) for step in stage] for stage in stages], executor, deadline)
-    if not (fusing or submitting) or not (run.folder / "metrics.json").exists():  # an edited notebook may write none
-        fuse_run(run)
-    notes = run_notes(run)
-    write_report(run.folder / "notebooks", run.folder / "report.html", run.plan.name, notes)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise EarmarkError(f"another earmark command is working in {folder}") from None
-    with held:
-        for leftover in folder.glob(".*.partial"):  # of a command that was killed as it wrote
-            leftover.unlink(missing_ok=True)
-        yield
