@@ -15,9 +15,19 @@ from sklearn.metrics import roc_auc_score
 import plain
 from birdclef_standin import RATE, ROW_SECONDS, SLUG, build
 from common import earmark, print_table, remembered
+from earmark.recipes.catalog import Catalog
 from earmark.scoring.rows import NEIGHBOURS
 
 FRAMES = 128
+TWICE_AS_LONG = f"""
+[recipes.longer]
+base = "birdclef"
+epochs = {2 * Catalog().recipe("birdclef").epochs}
+
+[searches.birdclef]
+members = ["longer", "yamnet-probe"]
+effort = "full"
+"""
 
 
 def roc_auc(submission: pd.DataFrame, solution: Path) -> float:
@@ -75,6 +85,8 @@ def main() -> None:
     rows["`birdclef --fold all`"] = each_seed("all", "--fold", "all")[1]
     pseudo = each_seed("pseudo", "--fold", "all", "--unlabelled", root / "train_soundscapes")
     rows["`birdclef --fold all --unlabelled`"] = pseudo[1]
+    (longer := work / "longer.toml").write_text(TWICE_AS_LONG)
+    rows["`birdclef --fold all`, as many epochs without"] = each_seed("longer", "--fold", "all", "--catalog", longer)[1]
     cells = [
         (
             name,

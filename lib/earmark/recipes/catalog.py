@@ -90,7 +90,7 @@ class Catalog:
                 if name in self.tables[kind] and entry.get("base") == name:
                     entry["base"] = SHADOWED + name
         for kind, entries in tables.items():
-            for name, rival in itertools.product(entries, TRAINABLE if kind in TRAINABLE else [kind]):
+            for name, rival in itertools.product(entries, TRAINABLE if kind in ("recipes", "ensembles") else [kind]):
                 if name in self.tables[rival]:
                     self._shadow(rival, name)
         if twice := sorted(tables.get("recipes", {}).keys() & tables.get("ensembles", {}).keys()):
