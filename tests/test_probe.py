@@ -1,6 +1,7 @@
 """Heads on a frozen YAMNet, and the search for the members that suit the data."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import huggingface_hub
@@ -22,7 +23,7 @@ from earmark.training import search, vectors
 from earmark.training.adapt import adapted
 from earmark.training.choice import Needs, choose_members
 from earmark.training.judging import judged_examples
-from earmark.training.split import split_fold
+from earmark.training.split import Example, split_fold
 from helpers import read_csv, train_in_process, write_beeps
 
 
@@ -82,6 +83,16 @@ def test_a_fold_is_never_mixed_into_another_and_its_vectors_are_made_once(run, m
     after = vectors.parts_of(replace(dataset, corpus=replace(dataset.corpus, clips=clips)), recipe)
     same = {fold: torch.equal(before[fold].mixed.truth, after[fold].mixed.truth) for fold in before}
     assert same == {1: False, 2: True, 3: True}
+
+
+def test_too_many_windows_are_thinned_evenly_over_tags_and_then_over_clips(run):
+    dataset = run.dataset(recipe := run.plan.recipes[0])
+    clips = [clip for clip in dataset.corpus.clips if clip.tags == ("dog",)]
+    clips += [next(clip for clip in dataset.corpus.clips if clip.tags == ("rain",))]
+    narrow = recipe.windows.model_copy(update={"frames": 100, "hop": 100, "repeat_to": 100})
+    scenes = vectors.scenes_of([*map(Example, clips)], recipe.model_copy(update={"windows": narrow}), dataset)
+    taken = Counter(row for row, _ in vectors.fair_share(scenes, 30, np.random.default_rng(0)))
+    assert taken == dict.fromkeys(range(24), 1) | {24: 6}
 
 
 def test_default_leaves_out_whisper_without_speech_and_the_network_where_heads_are_enough(run, monkeypatch):

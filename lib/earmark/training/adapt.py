@@ -86,7 +86,8 @@ def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
         repeats = np.clip(lengths / (LONG_CLIP_WINDOWS * windows.frames), 1, 8).mean()
         count = repeats * (len(corpus.curated) - len(annotated)) * training_share
         clips += epoch_size(recipe, count, len(corpus.noisy))
-    judge = (recipe.encoder or _yamnet_if_there()) if recipe.relabel and corpus.noisy else ""
+    judges = recipe.relabel and any(clip.events is None for clip in corpus.noisy)
+    judge = (recipe.encoder or _yamnet_if_there()) if judges else ""
     fitted = {"windows": windows, "clips_per_epoch": recipe.clips_per_epoch or clips, "judged_by": judge}
     return recipe.model_copy(update=fitted | {"adapt": False})
 

@@ -2,12 +2,15 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -42,6 +45,7 @@ BATCH, BATCHES_AT_A_TIME = 4, 16
 SOUNDING_SHARE = 0.1  # of a step's frames
 
 Pair = tuple[np.ndarray, np.ndarray]  # a window and its targets
+Place = tuple[int, int]  # an example's row, and the frame at which a window starts
 
 
 class Vectors(NamedTuple):
@@ -79,12 +83,31 @@ def scenes_of(examples: Sequence[Example], recipe: Recipe, dataset: Dataset) -> 
     return kind(examples, recipe, dataset.corpus.tags, dataset.cache)
 
 
-def _heard(scenes: Scenes, row: int) -> Iterable[Pair]:
-    """A clip's windows exactly as tagging cuts them."""
-    spectrogram, windows = scenes.spectrogram(scenes.examples[row]), scenes.recipe.windows
-    for start in covering_starts(len(spectrogram), windows):
-        window = preparation(scenes.recipe)(cut_windows(spectrogram, np.array([start]), windows))[0]
-        yield window, scenes.targets_at(row, start)
+def _starts(scenes: Scenes, row: int) -> np.ndarray:
+    return covering_starts(len(scenes.spectrogram(scenes.examples[row])), scenes.recipe.windows)
+
+
+def _heard(scenes: Scenes, places: Iterable[Place]) -> Iterable[Pair]:
+    """Windows exactly as tagging cuts them."""
+    for row, start in places:
+        cut = cut_windows(scenes.spectrogram(scenes.examples[row]), np.array([start]), scenes.recipe.windows)
+        yield preparation(scenes.recipe)(cut)[0], scenes.targets_at(row, start)
+
+
+def fair_share(scenes: Scenes, most: int, rng: np.random.Generator) -> list[Place]:
+    """Every window or, where there are too many, as many of each tag as can be, from as many clips as can be."""
+    places = [(row, start) for row in rng.permutation(len(scenes.examples)) for start in _starts(scenes, row)]
+    if len(places) <= most:
+        return places
+    shuffled = [places[n] for n in rng.permutation(len(places))]
+    by_clip = _in_turns(shuffled, lambda row: row)
+    return sorted(_in_turns(by_clip, lambda row: scenes.examples[row].tags[:1])[:most])
+
+
+def _in_turns(places: Sequence[Place], group: Callable[[int], Hashable]) -> list[Place]:
+    """Each group's first, then each group's second, and so on."""
+    turns = defaultdict[Hashable, Iterator[int]](itertools.count)
+    return sorted(places, key=lambda place: next(turns[group(place[0])]))
 
 
 def _encoded(recipe: Recipe, pairs: Iterable[Pair], exact: bool, tell: Callable[[int], object]) -> Vectors:
@@ -115,23 +138,24 @@ def joined(pieces: Sequence[Vectors]) -> Vectors:
 def _cached(name: str, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
     """Once the folder is full, what was used longest ago goes."""
     path = cache_root() / f"probes-{VERSION:012x}" / f"{name}.safetensors"
-    if path.exists():
-        path.touch()
+    with suppress(OSError, SafetensorError):  # missing, or cut short by a power failure
+        os.utime(path)
         return load_file(path)
     tensors = {key: tensor.contiguous() for key, tensor in make().items()}
     write_whole(path, save(tensors))
-    files: list[Path] = sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)
-    for file, total in zip(files, itertools.accumulate(file.stat().st_size for file in files), strict=True):
-        if total > CACHE_BYTES:
-            file.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):  # another process is making room too
+        files = sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)
+        for file, total in zip(files, itertools.accumulate(file.stat().st_size for file in files), strict=True):
+            if total > CACHE_BYTES:
+                file.unlink()
     return tensors
 
 
 def _name(recipe: Recipe, dataset: Dataset, clips: Sequence[Clip], *more: object) -> str:
     facts = [(clip.digest, sorted(clip.tags), [event[:3] for event in clip.events or ()]) for clip in clips]
     encoder = checksum(encoder_of(recipe).state_dict()) if recipe.encoder != YAMNET else ""
-    return digest_of(f"{VERSION}{recipe.model_dump_json(exclude={'name'})}{encoder}{dataset.corpus.tags}".encode(),
-                     f"{facts}{more}".encode())  # fmt: skip
+    settings = recipe.model_dump_json(exclude={"name"})
+    return digest_of(f"{VERSION}{settings}{encoder}{dataset.corpus.tags}{facts}{more}".encode())
 
 
 def _part(dataset: Dataset, recipe: Recipe, fold: int, tell: Callable[[int], object]) -> Part:
@@ -142,8 +166,8 @@ def _part(dataset: Dataset, recipe: Recipe, fold: int, tell: Callable[[int], obj
     def make() -> dict[str, Tensor]:
         dataset.cache.fill({clip.source: [Variant(recipe.feature)] for clip in clips})
         whole = scenes_of([*map(Example, clips)], recipe, dataset)
-        heard = (pair for row in rng.permutation(len(clips)) for pair in _heard(whole, row))
-        clean = _encoded(recipe, itertools.islice(heard, max(1, round(share * MOST_CLEAN_WINDOWS))), True, tell)
+        places = fair_share(whole, max(1, round(share * MOST_CLEAN_WINDOWS)), rng)
+        clean = _encoded(recipe, _heard(whole, places), True, tell)
         count = max(1, round(share * min(MOST_MIXED_WINDOWS, recipe.epochs * recipe.clips_per_epoch)))
         scenes = scenes_of([example for clip in clips for example in examples_of(clip)], recipe, dataset)
         mixed = _encoded(recipe, scenes.drawn(count, rng).pairs(), False, tell)
@@ -165,9 +189,9 @@ def clip_vectors(dataset: Dataset, recipe: Recipe, clips: Sequence[Clip]) -> Ten
     def make(chunk: Sequence[Clip]) -> dict[str, Tensor]:
         dataset.cache.fill({clip.source: [Variant(recipe.feature)] for clip in chunk})
         scenes = scenes_of([*map(Example, chunk)], recipe, dataset)
-        counts = [len(covering_starts(len(scenes.spectrogram(example)), recipe.windows)) for example in scenes.examples]
-        heard = (pair for row in range(len(chunk)) for pair in _heard(scenes, row))
-        windows = _encoded(recipe, heard, False, bar.update).window.split(counts)
+        starts = [_starts(scenes, row) for row in range(len(chunk))]
+        heard = _heard(scenes, ((row, start) for row, of_clip in enumerate(starts) for start in of_clip))
+        windows = _encoded(recipe, heard, False, bar.update).window.split([*map(len, starts)])
         return {"clips": torch.stack([rows.float().mean(dim=0) for rows in windows]).half()}
 
     chunks = [clips[first : first + CLIPS_IN_A_FILE] for first in range(0, len(clips), CLIPS_IN_A_FILE)]
