@@ -46,7 +46,8 @@ def main() -> None:
     print("| Recipe | Accuracy with statistics recomputed |\n|---|--:|")
     for name in RECIPES:
         tagger = Tagger.load(options.run / "jobs" / name / f"fold-{options.fold}")
-        (recipe,), (network,) = tagger.plan.recipes, tagger.networks[name]
+        (recipe,) = tagger.plan.recipes
+        (network,) = tagger.members[name].modules(recipe.windows.frames)
         dataset = prepare(load_corpus(options.data), [recipe.feature])
         split = split_fold(dataset.corpus, recipe, options.fold)
         training, _, validation = (Batches(examples, recipe, tagger.tags, dataset.cache) for examples in split)

@@ -25,8 +25,8 @@ from earmark.audio.decode import decode, length_of, resample
 from earmark.audio.source import Source
 from earmark.data.decisions import Decision, write_decisions
 from earmark.scoring.metrics import average_precision
-from earmark.tagging.encoder import STEPS_PER_SECOND
 from earmark.tagging.head_scorer import step_scores
+from earmark.tagging.steps import STEPS_PER_SECOND
 from earmark.tagging.vector_cache import VectorCache
 
 TAGS, ROUNDS, PER_ROUND = 10, 5, 20

@@ -83,7 +83,7 @@ def test_events_do_not_depend_on_the_pieces_or_the_blocks(songs, tmp_path, monke
     tagger, path = earmark.Tagger.load(songs.folder), write_audio(tmp_path / "a.wav", song(5, 45)[0])
     whole = tagger.scan(path)
     monkeypatch.setattr("earmark.audio.decode.BLOCK_SAMPLES", 7001)
-    monkeypatch.setattr("earmark.tagging.scan.PIECE_FRAMES", 1)
+    monkeypatch.setattr("earmark.tagging.stream.PIECE_FRAMES", 1)
     assert len(whole) > 200
     pd.testing.assert_frame_equal(tagger.scan(path), whole, atol=2e-3)
 

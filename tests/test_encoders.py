@@ -15,6 +15,7 @@ from earmark.networks.hub_encoders import hub_encoder
 from earmark.networks.waveform_encoder import waveform_encoder
 from earmark.recipes.catalog import Catalog
 from helpers import read_csv, recording, train_in_process, write_beeps
+from test_export import assert_exports
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
 
@@ -84,6 +85,7 @@ def test_any_onnx_file_is_an_encoder_and_the_model_needs_it_no_more(tmp_path):
     (event,) = tagger.scan(recording(12, (5, 6, "middle")), rate=16000).itertuples()
     assert event.tag == "middle" and 3.5 < event.start < 5.5 < event.end < 7.5
     assert tagger.embed(data / "low/0.wav").shape == (1, 80)
+    assert_exports(run.folder, tmp_path / "model.onnx")
     with pytest.raises(EarmarkError, match="does not state its sample rate"):
         train_in_process(data, tmp_path / "other", Catalog().plan("quick", encoder=str(filter_bank_file(file, {}))))
 

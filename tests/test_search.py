@@ -23,8 +23,6 @@ from earmark.features.cache import Cache
 from earmark.features.dataset import prepare
 from earmark.features.yamnet import LOG_OFFSET, mel_magnitudes
 from earmark.networks import build_network
-from earmark.networks.encoders import BeforeClassifier, before_classifier
-from earmark.networks.graph import Replay, record
 from earmark.networks.yamnet_weights import pretrained_yamnet
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Plan
@@ -36,6 +34,7 @@ from earmark.tagging.model_file import Header
 from earmark.tagging.similar import best_stretches
 from earmark.training.head import RIDGE, Evidence, solve_head
 from helpers import PITCHES, RATE, recording, tone, write_audio, write_beeps
+from test_formats import MODELS, formula_scores
 
 LOW, HIGH = (2, 13, 27, 44, 59.5, 66), (7, 21, 33, 52)
 
@@ -86,14 +85,10 @@ def test_models_that_score_whole_windows_give_vectors(name):
     assert block.vectors.shape[1] > 2
 
 
-@pytest.mark.parametrize("feature", ["levels", "logmel"])
-def test_a_recorded_network_gives_the_vectors_of_the_real_one(backbone, feature):
-    recipe = Catalog().recipe("default", backbone=str(backbone), feature=feature)
-    network, windows = build_network(recipe, 3), torch.randn(2, 1, recipe.feature.bins, 128)
-    graphs = {128: before_classifier(record(network, recipe.feature.bins, [128])[128])}
-    with torch.no_grad():
-        replayed = BeforeClassifier(Replay(graphs, network.state_dict(), windows.device))(windows)
-        torch.testing.assert_close(replayed, BeforeClassifier(network.eval())(windows), atol=1e-3, rtol=1e-3)
+def test_a_timm_network_of_format_2_gives_vectors(tmp_path):
+    formula_scores(json.loads(MODELS[1]), tmp_path)
+    vectors = earmark.Tagger.load(tmp_path).embed([tone(500), tone(505), tone(4000)], rate=RATE).to_numpy()
+    assert vectors.shape == (3, 1024) and np.abs(vectors[0] - vectors[1]).sum() < np.abs(vectors[0] - vectors[2]).sum()
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=40), st.integers(1, 6), st.integers(1, 9))
@@ -172,6 +167,9 @@ def test_a_network_continues_with_its_tags_outputs_in_their_new_places(beeps, tm
     run = Run.start(tmp_path / "run", plan, dataset, earlier.start(plan, dataset.corpus))
     earlier.keep(run.folder)
     assert run.record.start.notes[0].endswith("high, middle")
-    windows, old = torch.randn(1, 1, 96, 128), earmark.Tagger.load(beeps.job(fold=2).model).networks["scratch"][0]
+    windows, old = (
+        torch.randn(1, 1, 96, 128),
+        earmark.Tagger.load(beeps.job(fold=2).model).members["scratch"].modules(128)[0].cpu(),
+    )
     new = run.job(fold=2).learner(dataset).model.eval()
     torch.testing.assert_close(new(windows)[:, :, run.tags.index("low")], old(windows)[:, :, beeps.tags.index("low")])

@@ -6,18 +6,18 @@ import nbformat
 import numpy as np
 import onnx
 import pytest
-import torch
 from safetensors.torch import load_file
 from torch import nn
 
 import earmark
 from earmark.errors import EarmarkError
 from earmark.files import copy_notebooks
+from earmark.graphs.stored import stored_graph
 from earmark.kaggle.bundle import submission_bundle
-from earmark.networks.portable import Portable
 from earmark.recipes.catalog import Catalog
 from earmark.runs.blend import blend
 from helpers import RATE, read_csv, recording, run_earmark, run_notebook, train_in_process, write_beeps, write_tones
+from test_export import assert_exports
 from test_kaggle import run_kernel
 
 ATTENTION = """
@@ -70,6 +70,7 @@ def test_an_attention_network_from_a_notebook_tags_scans_blends_and_runs_in_a_ke
 
     with pytest.raises(EarmarkError, match="no vectors"):
         tagger.embed(data / "audio/0-0.wav")
+    assert_exports(run, tmp_path / "mine.onnx", embeds=False)
 
     competition = tmp_path / "kaggle/input/freesound-audio-tagging-2019"
     shutil.copytree(data / "audio", competition / "test")
@@ -130,6 +131,6 @@ def test_a_graph_that_names_a_file_is_refused(tmp_path, monkeypatch, nested):
     x, y = ([make.make_tensor_value_info(name, 1, [3])] for name in "xy")
     graph = make.make_model(make.make_graph(nodes, "g", x, y, [weight] * (not nested))).SerializeToString()
     with pytest.raises(EarmarkError, match="names a file"):
-        Portable({"onnx:1": torch.frombuffer(bytearray(graph), dtype=torch.uint8)})
+        stored_graph({"onnx:1": np.frombuffer(graph, np.uint8)}, 1)
     with pytest.raises(EarmarkError, match="cannot be used"):
-        Portable({"onnx:1": torch.ones(9, dtype=torch.uint8)})
+        stored_graph({"onnx:1": np.ones(9, np.uint8)}, 1)

@@ -1,5 +1,4 @@
 import json
-from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -43,7 +42,7 @@ def test_a_score_is_the_mean_softmax_of_all_windows_and_members(run, tagger, tmp
     for recipe in run.plan.recipes:
         repeated = np.tile(earmark.extract(path, recipe.feature).astype(np.float16), 10)
         windows = torch.from_numpy(np.stack([repeated[None, :, start : start + 96] for start in starts]))
-        network = deepcopy(tagger.networks[recipe.name][0]).cpu()
+        network = tagger.members[recipe.name].modules(96)[0].cpu()
         expected.append(network(windows.float()).softmax(dim=1).mean(dim=0).detach().numpy())
     np.testing.assert_allclose(tagger.tag(path).iloc[0], np.mean(expected, axis=0), atol=1e-5)
 

@@ -11,6 +11,10 @@ from earmark.errors import EarmarkError
 FORMAT = 3
 OLDEST_FORMAT = 2
 
+# A timm network in format 2; see `networks/graph.py`.
+Graph = tuple[tuple[str, list[Any], dict[str, Any]], ...]  # each step's operation, arguments and options
+Graphs = dict[int, Graph]  # by the narrowest window that each serves
+
 # How the built-in recipes differed in the release that began a run, so that the same command still resumes it.
 RECIPES_BY_VERSION: dict[str, dict[str, dict[str, Any]]] = {
     "0.2.0": {

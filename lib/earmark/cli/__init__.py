@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from earmark.cli import catalog, comparing, data, kaggle, listening, reviewing, scoring, training
+from earmark.cli import catalog, comparing, data, exporting, kaggle, listening, reviewing, scoring, training
 from earmark.errors import EarmarkError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (training, listening, reviewing, scoring, comparing, data, kaggle, catalog):
+for group in (training, listening, exporting, reviewing, scoring, comparing, data, kaggle, catalog):
     app.add_typer(group.app)
 
 
@@ -27,5 +27,7 @@ def main() -> None:
         sys.exit(f"earmark: {error}")
     except OSError as error:
         sys.exit(f"earmark: {error.filename}: {error.strerror}" if error.filename else f"earmark: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"earmark: this needs {error.name}, which is not installed; a small install runs only exported models")
     finally:
         gc.freeze()  # or Python would search all of torch and pandas for garbage before it exits

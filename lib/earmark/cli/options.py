@@ -11,7 +11,7 @@ Columns = Annotated[
     Option("--column", metavar="ROLE=HEADING", help="Name a label table's column, as in labels=Species; repeatable."),
 ]
 Tables = Annotated[list[Path] | None, Option("--table", help="Read labels from this file only; repeatable.")]
-Model = Annotated[Path, Argument(help="A run folder, its model.safetensors, or yamnet.")]
+Model = Annotated[Path, Argument(help="A run folder, its model.safetensors, an exported .onnx file, or yamnet.")]
 RunFolder = Annotated[Path, Option("--output", "-o", help="The run folder.")]
 CatalogFile = Annotated[Path | None, Option(help="A TOML file that adds to the catalog.")]
 Folds = Annotated[

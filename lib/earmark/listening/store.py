@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-import earmark
 from earmark.audio.source import Source
 from earmark.audio.store import cache_root
 from earmark.data.events import Event
@@ -17,6 +16,7 @@ from earmark.errors import EarmarkError
 from earmark.files import digest_of, write_whole
 from earmark.listening.work import Scanned, Settings
 from earmark.messages import say
+from earmark.tagging.parts import code_identity
 
 LEVELS = 255  # of a curve, which is only drawn
 
@@ -33,11 +33,6 @@ def stamp_of(source: Source) -> str:
     return ""
 
 
-def _code_identity() -> str:
-    """Another earmark may find other events, even under the same version number."""
-    return digest_of(*(path.read_bytes() for path in sorted(Path(earmark.__file__).parent.rglob("*.py"))))
-
-
 def _unpacked(tag: str, threshold: float, step: float, levels: str) -> Curve:
     return Curve(tag, threshold, step, np.frombuffer(bytes.fromhex(levels), np.uint8) / LEVELS)
 
@@ -47,7 +42,7 @@ class ScanStore:
 
     def __init__(self, settings: Settings, sources: Mapping[str, Source]) -> None:
         # Without the model's path, since a copy is the same model.
-        self.folder = cache_root() / f"scans-{key_of(settings[1:], _code_identity())[:12]}"
+        self.folder = cache_root() / f"scans-{key_of(settings[1:], code_identity())[:12]}"
         # Taken before the scan, so that a file that grows meanwhile is scanned again.
         self.sources, self._stamps = sources, {name: stamp_of(source) for name, source in sources.items()}
         self._unsaved: dict[str, Scanned] = {}

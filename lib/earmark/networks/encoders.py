@@ -2,11 +2,13 @@
 
 import threading
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
+from earmark.migrations import Graph
 from earmark.networks.detector import Detector
-from earmark.networks.graph import Graph
 from earmark.networks.probe import as_log_mel
 from earmark.networks.waveform_encoder import WaveformEncoder
 from earmark.networks.yamnet import YAMNet
@@ -63,6 +65,27 @@ class BeforeClassifier(nn.Module):
     def forward(self, windows: Tensor) -> list[Tensor]:
         output = self.network(windows)
         return [_along_time(getattr(self._seen, "maps", output))]
+
+
+class Vectors(nn.Module):
+    """One of the above, whose maps are averaged over each of some spans of a window: (batch, spans, dimensions).
+
+    `edges` are the spans' ends, as shares of the window.
+    """
+
+    def __init__(self, layers: YamnetLayers | WaveformLayers | BeforeClassifier, edges: np.ndarray) -> None:
+        super().__init__()
+        self.layers, self.edges = layers, edges
+
+    def _pooling(self, steps: int) -> Tensor:
+        theirs, ours = (np.arange(steps + 1) + self.layers.lag) / steps, self.edges
+        theirs[0] = 0
+        shared = (np.minimum(theirs[1:, None], ours[1:]) - np.maximum(theirs[:-1, None], ours[:-1])).clip(min=0)
+        return torch.from_numpy((shared / shared.sum(axis=0)).astype(np.float32))
+
+    def forward(self, windows: Tensor) -> Tensor:
+        pooled = [maps @ self._pooling(maps.shape[2]).to(maps.device) for maps in self.layers(windows)]
+        return torch.cat(pooled, dim=1).mT
 
 
 def before_classifier(graph: Graph) -> Graph:

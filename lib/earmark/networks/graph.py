@@ -1,26 +1,21 @@
-"""A network as a list of torch's tensor operations, so that a model file needs neither timm nor its version.
+"""The timm networks of format 2, which stored each as a list of torch's tensor operations.
 
 A graph is data. Replaying it can only call arithmetic on tensors, never other code.
 """
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
-
-Step = tuple[str, list[Any], dict[str, Any]]  # an operation, its arguments and its options
-Graph = tuple[Step, ...]
-Graphs = dict[int, Graph]  # by the narrowest window that each serves; most networks need one for all widths
+from earmark.migrations import Graph, Graphs
 
 ON_SIZES = {name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv", "mod")}
 MAKERS = {"arange", "linspace", "zeros", "ones", "full"}
-ASSERTIONS = ("_assert", "sym_constrain", "eq", "ne", "ge", "gt", "le", "lt")
 TORCH_VALUES = (torch.dtype, torch.memory_format, torch.layout)
 
 
@@ -35,56 +30,6 @@ def operation(name: str) -> Callable[..., Any]:
         if family in MAKERS or takes in (["Tensor"], ["List[Tensor]"]):
             return found
     raise EarmarkError(f"a model file cannot hold the operation {name}")
-
-
-def record(network: nn.Module, bins: int, widths: Sequence[int]) -> Graphs:
-    """Each width gets a graph of its own only if the narrower one fails on it or gives other values."""
-    for weight in network.parameters():
-        if not weight.any():  # a layer that starts at zero would hide a difference
-            nn.init.normal_(weight, std=0.1)
-    graphs = {widths[0]: _exported(network, torch.zeros(2, 1, bins, widths[0]))}
-    for width in widths[1:]:
-        windows = torch.randn(1, 1, bins, width)
-        with torch.no_grad(), suppress(RuntimeError):
-            replayed = Replay(graphs, network.state_dict(), windows.device)(windows)
-            if torch.allclose(replayed, network(windows), rtol=1e-3, atol=1e-3):
-                continue
-        graphs[width] = _exported(network, torch.zeros(2, 1, bins, width))
-    return graphs
-
-
-def _exported(network: nn.Module, windows: Tensor) -> Graph:
-    """What the network does to a batch of any size of such windows."""
-    program = torch.export.export(network.eval(), (windows,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
-    weights, steps = network.state_dict(), list[Step]()
-    known: dict[str, Any] = {}
-    for spec in program.graph_signature.input_specs:
-        if spec.target is None:
-            known[spec.arg.name] = {"step": -1}
-        elif spec.target in weights:
-            known[spec.arg.name] = {"weight": spec.target}
-        else:
-            constant = program.constants[spec.target]
-            known[spec.arg.name] = {"constant": constant.tolist(), "type": str(constant.dtype)}
-
-    def written(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [written(item) for item in value]
-        if isinstance(value, torch.fx.Node):
-            return known[value.name]
-        if isinstance(value, torch.device):
-            return {"device": None}
-        return {"torch": str(value)} if isinstance(value, TORCH_VALUES) else value
-
-    for node in program.graph.nodes:
-        if node.op == "call_function":
-            name = node.target.__name__
-            if name in ASSERTIONS or name.startswith(ASSERTIONS[:2]):
-                continue
-            operation(name)
-            known[node.name] = {"step": len(steps)}
-            steps.append((name, written(node.args), {key: written(value) for key, value in node.kwargs.items()}))
-    return tuple(steps)
 
 
 class _Result(int):

@@ -13,8 +13,9 @@ from torch.nn import functional as F
 
 from earmark.errors import EarmarkError, choose
 from earmark.files import cache_home, digest_of, write_whole
+from earmark.graphs.session import session_of
 from earmark.networks.backbones import FOLDERS_VARIABLE, weights_folder
-from earmark.networks.portable import as_tensor, recorded, session_of
+from earmark.networks.portable import as_tensor, recorded
 
 HUB_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 GRAPH_VERSION = 1  # raise it when the same weights would be recorded otherwise

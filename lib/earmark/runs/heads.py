@@ -21,8 +21,7 @@ from earmark.scoring.detection import compressed
 from earmark.scoring.frames import held_out_scores
 from earmark.tagging.encoder import Block, Encoder
 from earmark.tagging.head_scorer import per_frame, step_scores
-from earmark.tagging.model_file import Header, save_model
-from earmark.tagging.networks import ENCODER
+from earmark.tagging.model_file import ENCODER, Header, save_model
 from earmark.tagging.vector_cache import VectorCache
 from earmark.training.head import evidence_of, solve_head
 

@@ -77,21 +77,6 @@ class Job:
         learn.history.note = lambda line: log_line(self.log, line)
         return learn
 
-    def graphs(self, tags: int) -> dict[str, Any]:
-        """What the model file needs to run a timm backbone without timm. It is recorded once for all folds."""
-        path = self.folder.with_name("graph.json")
-        if self.recipe.backbone and not path.exists():
-            from earmark.networks import build_network
-            from earmark.networks.graph import record
-
-            network = build_network(self.recipe, tags)
-            try:
-                write_whole(path, json.dumps(record(network, self.recipe.feature.bins, self.recipe.windows.widths)))
-            except (RuntimeError, AssertionError) as error:
-                reason = str(error).partition("\n")[0]
-                raise EarmarkError(f"torch cannot export the backbone {self.recipe.backbone}: {reason}") from None
-        return {self.recipe.name: json.loads(path.read_bytes())} if self.recipe.backbone else {}
-
     def train(self, dataset: "Dataset") -> None:
         """Train and finish the job just as its recipe says."""
         if self.recipe.encoder:
@@ -135,10 +120,10 @@ class Job:
         """As plain weights if the recipe's network gives the same scores with them, and else as an ONNX graph."""
         from earmark.networks.portable import portable_state
         from earmark.tagging.model_file import Header, save_model
+        from earmark.tagging.recording import saved_state
 
         recipe, validation = self.recipe, learn.dls.valid.batches
-        graphs = self.graphs(scores.shape[1])
-        header = Header(tags=tuple(scores.columns), plan=Plan.of(recipe), folds=(self.fold,), graphs=graphs)
+        header = Header(tags=tuple(scores.columns), plan=Plan.of(recipe), folds=(self.fold,))
 
         def save(state: dict[str, Any]) -> None:
             save_model(path, header, {(recipe.name, self.fold): state})
@@ -146,19 +131,19 @@ class Job:
 
         if recipe.network != CUSTOM and learn.has_recipes_layers:
             with suppress(EarmarkError):
-                return save(learn.model.state_dict())
+                return save(saved_state(learn.model, recipe))
         save(portable_state(learn.model, recipe.feature.bins, recipe.windows.widths))
 
     def _check_saved(self, path: Path, validation: "Batches", scores: pd.DataFrame) -> None:
         """Load the model file as `tag` would, and hold it against the scores of the network that was trained."""
         from earmark.tagging.model_file import load_model
-        from earmark.tagging.networks import stored_networks
+        from earmark.tagging.parts import saved_networks
         from earmark.training.validation import validate_network
 
         rows = np.unique(np.linspace(0, len(scores) - 1, CHECKED_CLIPS).astype(int))
         stored = load_model(path)
         try:
-            (network,) = stored_networks(*stored, self.recipe)
+            (network,) = saved_networks(*stored, self.recipe)
             again = validate_network(network, validation.chosen(rows)).scores
         except (EarmarkError, RuntimeError) as error:
             raise EarmarkError(f"the network does not run from its model file, so it was not saved: {error}") from error

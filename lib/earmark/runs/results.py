@@ -78,7 +78,7 @@ def _save_model(run: Run, fusion: Fusion, folds: Sequence[int], **fitted: Any) -
         (state,), encoder = states.values(), own.encoder
         shared = job.recipe.network in (PROBE, HEAD) and job.fold != folds[0]
         weights[job.recipe.name, job.fold] = own_weights(state) if shared else state
-        if job.recipe.backbone:
+        if own.graphs:
             (graphs[job.recipe.name],) = own.graphs.values()
     fitted |= {"layout": run.record.layout, "levels": {} if plan.hears_time else _levels(run)}
     header = Header(tags=run.record.tags, plan=plan, folds=tuple(folds), graphs=graphs, encoder=encoder, **fitted)

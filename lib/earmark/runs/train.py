@@ -179,7 +179,6 @@ def _training_steps(
         if not (job.finished and run.notebook(job.notebook_name).exists()):
             # Done here, so that the terminal shows their progress and a fault shows before hours of training.
             executor.fill(copies_wanted(split_fold(dataset.corpus, job.recipe, job.fold), job.recipe))
-            job.graphs(len(run.tags))
             parameters = {"run": str(run.folder), "member": job.recipe.name, "fold": job.fold_name}
             output, phases = run.notebook(job.notebook_name), estimate.phases(job)
             steps.append(

@@ -10,9 +10,7 @@ import torch
 from earmark.memory import reuse_freed_memory
 from earmark.networks import build_network
 from earmark.recipes.settings import Recipe
-from earmark.tagging.frame_scorer import scorer_for
-from earmark.tagging.hardware import best_device, exact_inference, training_autocast
-from earmark.tagging.scorer import as_input, windows_per_step
+from earmark.tagging.hardware import as_input, best_device, exact_inference, training_autocast, windows_per_step
 
 
 def _seconds(step: Callable[[], torch.Tensor]) -> float:
@@ -37,6 +35,6 @@ def seconds_per_window(recipe: Recipe, tags: int) -> tuple[float, float]:
         loss.backward()
         return next(network.parameters())
 
-    training, (scoring,) = _seconds(train), scorer_for(recipe, [network], device).networks
+    training, scoring = _seconds(train), network.eval()
     with exact_inference():
         return training / count, _seconds(functools.partial(scoring, windows)) / count

@@ -1,7 +1,8 @@
 """Scores per frame: (frames, 2, tags) arrays of presence and onset, in which frame i is centred on i / rate."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,7 +13,32 @@ if TYPE_CHECKING:  # tagging does without pandas, which the labels need
     from earmark.data.corpus import Clip
 
 SHARPNESS, LASTING_SHARE = 3, 0.15
+LEAST_WEIGHT = 1e-300
 PLAIN_POOLINGS: dict[str, Callable[..., np.ndarray]] = {"mean": np.mean, "max": np.max}
+
+
+class Pooling:
+    """`pooled_over_time` of frames that come piece by piece."""
+
+    def __init__(self, method: str = "default") -> None:
+        self.method, self.frames = method, 0
+        self.totals = self.weights = self.weighted = self.highest = np.zeros(1)
+
+    def add(self, presence: np.ndarray) -> Self:
+        """(frames, tags)."""
+        scores = presence.astype(float)
+        weights = math.prod([scores] * SHARPNESS, start=np.ones(1)) + LEAST_WEIGHT  # far quicker than a power
+        self.frames, self.highest = self.frames + len(scores), np.maximum(self.highest, scores.max(axis=0, initial=0))
+        self.totals, self.weights = self.totals + scores.sum(axis=0), self.weights + weights.sum(axis=0)
+        self.weighted = self.weighted + (weights * scores).sum(axis=0)
+        return self
+
+    def scores(self) -> np.ndarray:
+        if self.method != "default":
+            return self.highest if self.method == "max" else self.totals / self.frames
+        totals = self.totals + LEAST_WEIGHT
+        lasting = 1 - LASTING_SHARE + LASTING_SHARE * totals / totals.max(axis=-1, keepdims=True)
+        return lasting * self.weighted / self.weights
 
 
 def pooled_over_time(presence: np.ndarray, pooling: str = "default") -> np.ndarray:
@@ -21,11 +47,7 @@ def pooled_over_time(presence: np.ndarray, pooling: str = "default") -> np.ndarr
     So a sound scores the same whether it fills a short clip or comes once in an hour. Among tags that peak alike, the
     one that sounds for longest comes first. Any other `pooling` is the plain mean or maximum.
     """
-    if pooling != "default":
-        return PLAIN_POOLINGS[pooling](presence.astype(float), axis=0)
-    weights, totals = presence.astype(float) ** SHARPNESS + 1e-300, presence.sum(axis=0, dtype=float) + 1e-300
-    lasting = 1 - LASTING_SHARE + LASTING_SHARE * totals / totals.max(axis=-1, keepdims=True)
-    return lasting * (weights * presence).sum(axis=0) / weights.sum(axis=0)
+    return Pooling(pooling).add(presence).scores()
 
 
 def held_out_scores(

@@ -1,29 +1,24 @@
 """Spectrograms to scores per frame, with the networks of a recipe that hears time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from earmark.features.levels import levelled, peak_normalised
-from earmark.features.windows import covering_starts, cut_windows
-from earmark.memory import reuse_freed_memory
+from earmark.features.windows import covering_starts
 from earmark.recipes.settings import YAMNET, Recipe, Windows
 from earmark.scoring.frames import pooled_over_time
-from earmark.tagging.hardware import exact_inference, on_all_threads
-from earmark.tagging.scorer import Scorer, as_input, require_finite, windows_per_step
+from earmark.tagging.batching import Network, outputs_of
+from earmark.tagging.scorer import Networks, Scorer, require_finite, sigmoid
 from earmark.tagging.yamnet_model import at_true_level
 
-STEPS_AT_A_TIME = 32  # whose scores are held before they are added up
 
-
-def frame_probabilities(logits: Tensor, frames: int) -> Tensor:
-    """(batch, 2, tags, frames). A network that scores whole windows gives each frame that score, and no onsets."""
-    scores = logits.sigmoid()
+def frame_probabilities(logits: np.ndarray) -> np.ndarray:
+    """(batch, frames, 2, tags). A network that scores whole windows gives one frame for all, and no onsets."""
+    scores = sigmoid(logits)
     if scores.ndim == 4:
-        return scores
-    return torch.stack([scores, torch.zeros_like(scores)], dim=1).unsqueeze(3).expand(-1, -1, -1, frames)
+        return scores.transpose(0, 3, 1, 2)
+    return np.stack([scores, np.zeros_like(scores)], axis=1)[:, None]
 
 
 def preparation(recipe: Recipe) -> Callable[[np.ndarray], np.ndarray]:
@@ -33,62 +28,87 @@ def preparation(recipe: Recipe) -> Callable[[np.ndarray], np.ndarray]:
     return at_true_level if recipe.network == YAMNET else levelled
 
 
+def taper(frames: int) -> np.ndarray:
+    """Each frame's weight in a blend: a window's edges have the least context."""
+    return np.hanning(frames + 2)[1:-1].astype(np.float32)
+
+
+def blended(scored: Iterable[np.ndarray], starts: np.ndarray, frames: int, wanted: range) -> np.ndarray:
+    """The weighted mean of windows' scores at the `wanted` frames. One window is taken for each start."""
+    weights, shares = np.zeros(starts[-1] - starts[0] + frames, np.float32), taper(frames)
+    places = (starts - starts[0]).tolist()
+    for place in places:
+        weights[place : place + frames] += shares
+    for place, scores in zip(places, scored, strict=False):
+        if not place:
+            total = np.zeros((len(weights), *scores.shape[1:]), np.float32)
+        total[place : place + frames] += scores * (shares / weights[place : place + frames])[:, None, None]
+    total = total[wanted.start - starts[0] : wanted.stop - starts[0]]
+    return np.minimum(total, 1, out=total)
+
+
 class FrameScorer:
     """Overlapping windows are levelled and scored one by one, and blended where they overlap.
 
     `fast` lets them overlap less.
     """
 
-    def __init__(self, recipe: Recipe, networks: Sequence[nn.Module], device: torch.device, fast: bool = False) -> None:
-        self.recipe, self.device = recipe, device
-        self.networks = [network.eval() for network in networks]
+    def __init__(self, recipe: Recipe, networks: Networks, fast: bool = False) -> None:
+        self.recipe, self.networks = recipe, networks
         self.windows = recipe.windows.overlapping(0) if fast else recipe.windows
-        self.prepared = preparation(recipe)
-        reuse_freed_memory()
 
     def __call__(self, spectrograms: Sequence[np.ndarray]) -> np.ndarray:
         """(clips, tags)."""
         return np.stack([pooled_over_time(scores[:, 0], self.recipe.pooling) for scores in self.frames(spectrograms)])
 
-    def frames(self, spectrograms: Sequence[np.ndarray], windows: Windows | None = None) -> Iterator[np.ndarray]:
+    def frames(self, spectrograms: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         """For each (frames, bins) spectrogram, (frames, 2, tags) scores of presence and onset."""
-        windows = windows or self.windows
-        starts = [covering_starts(len(spectrogram), windows) for spectrogram in spectrograms]
-        scored = self._windows(spectrograms, starts, windows)
-        taper = np.hanning(windows.frames + 2)[1:-1].astype(np.float32)  # a window's edges have the least context
-        for spectrogram, own_starts in zip(spectrograms, starts, strict=True):
-            weights = np.zeros(own_starts[-1] + windows.frames, np.float32)
-            for start, scores in zip(own_starts, scored, strict=False):
-                if not start:
-                    total = np.zeros((len(weights), *scores.shape[1:]), np.float32)
-                total[start : start + windows.frames] += scores * taper[:, None, None]
-                weights[start : start + windows.frames] += taper
-            require_finite(total)
-            yield (total / weights[:, None, None])[: len(spectrogram)].clip(max=1)
+        starts = [covering_starts(len(spectrogram), self.windows) for spectrogram in spectrograms]
+        scored = self.scored_windows(spectrograms, starts)
+        for spectrogram, clip_starts in zip(spectrograms, starts, strict=True):
+            yield blended(scored, clip_starts, self.windows.frames, range(len(spectrogram)))
 
-    def _windows(
-        self, spectrograms: Sequence[np.ndarray], starts: Sequence[np.ndarray], windows: Windows
-    ) -> Iterator[np.ndarray]:
-        """Each window's (frames, 2, tags), in order. Windows of several clips share a step."""
-        places = np.array([(clip, start) for clip, own_starts in enumerate(starts) for start in own_starts])
-        size = windows_per_step(self.recipe.feature.bins, windows.frames, self.device)
-
-        def score(first: int) -> Tensor:
-            clips, offsets = places[first : first + size].T
-            cut = [cut_windows(spectrograms[clip], offsets[clips == clip], windows) for clip in np.unique(clips)]
-            with torch.inference_mode():
-                batch = as_input(self.prepared(np.concatenate(cut)), self.device)
-                scores = [frame_probabilities(network(batch), windows.frames) for network in self.networks]
-                return torch.stack(scores).mean(dim=0).permute(0, 3, 1, 2)
-
-        steps = range(0, len(places), size)
-        for first in range(0, len(steps), STEPS_AT_A_TIME):
-            with exact_inference():
-                scores = on_all_threads(score, steps[first : first + STEPS_AT_A_TIME], self.device)
-            yield from (window for step in scores for window in step.cpu().numpy())
+    def scored_windows(self, spectrograms: Sequence[np.ndarray], starts: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """Each window's `frame_probabilities`, in order."""
+        networks, prepared = self.networks(self.windows.frames), preparation(self.recipe)
+        for step in outputs_of(networks, spectrograms, starts, self.windows, prepared):
+            first, *others = map(frame_probabilities, step)
+            require_finite(scores := sum(others, first) / len(step))
+            yield from np.ascontiguousarray(scores)
 
 
-def scorer_for(
-    recipe: Recipe, networks: Sequence[nn.Module], device: torch.device, fast: bool = False
-) -> FrameScorer | Scorer:
-    return (FrameScorer if recipe.hears_time else Scorer)(recipe, networks, device, fast)
+class FrameStream:
+    """What `FrameScorer.frames` gives for a whole spectrogram, from its pieces. Each window is scored once."""
+
+    def __init__(self, scorer: FrameScorer, windows: Windows) -> None:
+        self.scorer, self.windows = scorer, windows
+        self.done = 0  # frames whose scores have been given
+        self._held: list[np.ndarray] = []  # the spectrogram from there on
+        self._scored: dict[int, np.ndarray] = {}  # the windows that reach beyond, by their starts
+
+    def add(self, spectrogram: np.ndarray, is_last: bool) -> np.ndarray | None:
+        """The scores of the next frames, if any are settled."""
+        held, frames = np.concatenate([*self._held, spectrogram]), self.windows.frames
+        known = self.done + len(held)
+        # The last window ends where the recording does, so it could still start anywhere after this.
+        settled = known if is_last else known - frames
+        if not is_last and (known <= self.windows.repeat_to or settled <= self.done):
+            self._held = [held]
+            return None
+        starts = covering_starts(known, self.windows)[: None if is_last else -1]
+        new = starts[starts >= self.done]
+        self._scored |= zip(new.tolist(), self.scorer.scored_windows([held], [new - self.done]), strict=True)
+        scores = blended(self._scored.values(), np.array([*self._scored]), frames, range(self.done, settled))
+        self._held, self.done = [held[settled - self.done :]], settled
+        self._scored = {start: window for start, window in self._scored.items() if start + frames > settled}
+        return scores
+
+
+def scorer_of(recipe: Recipe, networks: Networks, fast: bool = False) -> FrameScorer | Scorer:
+    return (FrameScorer if recipe.hears_time else Scorer)(recipe, networks, fast)
+
+
+def scorer_for(recipe: Recipe, networks: Sequence[Network]) -> FrameScorer | Scorer:
+    """With networks that take windows of any width, such as one that is being trained."""
+    ready = [network.eval() if hasattr(network, "eval") else network for network in networks]
+    return scorer_of(recipe, lambda frames: ready)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
 from earmark.messages import say
@@ -49,6 +50,18 @@ def values_per_step(device: torch.device) -> int:
     free, _ = torch.cuda.mem_get_info(device)
     reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return min(GPU_VALUES_PER_STEP, (free + reusable) // GPU_BYTES_PER_VALUE)
+
+
+def windows_per_step(bins: int, frames: int, device: torch.device) -> int:
+    return max(1, values_per_step(device) // (bins * frames))
+
+
+def as_input(windows: np.ndarray, device: torch.device) -> Tensor:
+    """(windows, bins, frames) in float16 to (windows, 1, bins, frames) in float32, channels-last."""
+    tensor = torch.from_numpy(np.ascontiguousarray(windows))
+    if device.type == "cuda":
+        tensor = tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.float().unsqueeze(3).permute(0, 3, 1, 2)
 
 
 def device_name() -> str:

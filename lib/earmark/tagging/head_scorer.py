@@ -3,24 +3,32 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-import torch
 
 from earmark.audio.decode import Sound
 from earmark.audio.source import Source
 from earmark.data.findings import Findings, chosen_curves
 from earmark.features.peaks import Peaks
-from earmark.networks.head import Head
 from earmark.scoring.decoding import Rule, as_events, find_runs, join_runs
-from earmark.tagging.encoder import STEPS_PER_SECOND, Block
+from earmark.tagging.batching import Network, is_module
+from earmark.tagging.encoder import Block
+from earmark.tagging.scorer import sigmoid
+from earmark.tagging.steps import STEPS_PER_SECOND
 from earmark.tagging.vector_cache import VectorCache
 
 SCAN_CACHE_BYTES = 4e9  # a season's vectors would fill the disk
 
 
-def step_scores(head: Head, blocks: Iterable[Block]) -> tuple[np.ndarray, float]:
+def _logits(head: Network, vectors: np.ndarray) -> np.ndarray:
+    if not is_module(head):
+        return head(vectors)
+    import torch
+
+    return head(torch.from_numpy(vectors)).numpy()
+
+
+def step_scores(head: Network, blocks: Iterable[Block]) -> tuple[np.ndarray, float]:
     """(steps, tags), and the recording's seconds."""
-    with torch.inference_mode():
-        scored = [(head(torch.from_numpy(block.vectors)).sigmoid().numpy(), block.until) for block in blocks]
+    scored = [(sigmoid(_logits(head, block.vectors)), block.until) for block in blocks]
     return np.concatenate([scores for scores, _ in scored]), scored[-1][1]
 
 
@@ -33,7 +41,7 @@ def per_frame(scores: np.ndarray, seconds: float, rate: float) -> np.ndarray:
 class HeadScanner:
     """`rate` is the frames a second at which the rules were fitted."""
 
-    def __init__(self, head: Head, vectors: VectorCache, rules: Mapping[str, Rule], rate: float) -> None:
+    def __init__(self, head: Network, vectors: VectorCache, rules: Mapping[str, Rule], rate: float) -> None:
         self.head, self.vectors, self.rules, self.rate = head, vectors, rules, rate
 
     def frame_scores(self, audio: Source | Sound) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -4,23 +4,23 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from pydantic import Field
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.numpy import save
 
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
-from earmark.migrations import FORMAT, check_format
-from earmark.networks.graph import Graphs
+from earmark.migrations import FORMAT, Graphs, check_format
 from earmark.recipes.settings import Frozen, Plan
 from earmark.scoring.decoding import Rule
 
 FILE_NAME = "model.safetensors"
+ENCODER = "encoder."  # how the names of a frozen encoder's weights start
 
-State = dict[str, torch.Tensor]
+State = dict[str, Any]  # tensors or arrays
 Weights = Mapping[tuple[str, int], State]  # by (recipe, fold)
 
 
@@ -35,23 +35,36 @@ class Header(Frozen):
     rules: dict[str, Rule] = Field(default_factory=dict)  # for events, if annotations were there to fit them on
     # Only for models that score whole windows: how loud each tag's quieter training clips are, in dB.
     levels: dict[str, float] = Field(default_factory=dict)
-    graphs: dict[str, Graphs] = Field(default_factory=dict)  # by recipe, for those that have a timm backbone
+    graphs: dict[str, Graphs] = Field(default_factory=dict)  # by recipe, for the timm networks of format 2
     encoder: "Header | None" = None  # of a model of heads: the network whose vectors they read
+
+
+def as_arrays(state: State) -> dict[str, np.ndarray]:
+    return {
+        key: np.asarray(values if isinstance(values, np.ndarray) else values.detach().cpu().numpy(), order="C")
+        for key, values in state.items()
+    }
+
+
+def as_tensors(state: State) -> State:
+    import torch
+
+    return {key: torch.as_tensor(values) for key, values in state.items()}
 
 
 def checksum(tensors: State) -> str:
     """Text that changes with the values."""
     crc = 0
-    for _, tensor in sorted(tensors.items()):
-        crc = zlib.crc32(tensor.numpy().reshape(-1).data, crc)
+    for _, values in sorted(as_arrays(tensors).items()):
+        crc = zlib.crc32(values.reshape(-1).data, crc)
     return f"{crc:08x}"
 
 
 def save_model(path: Path, header: Header, weights: Weights) -> None:
     tensors = {
-        f"{recipe}/{fold}/{key}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        f"{recipe}/{fold}/{key}": values
         for (recipe, fold), state in weights.items()
-        for key, tensor in state.items()
+        for key, values in as_arrays(state).items()
     }
     metadata = {"earmark": json.dumps(header.model_dump()), "crc32": checksum(tensors)}
     write_whole(path, save(tensors, metadata=metadata))
@@ -62,12 +75,18 @@ def model_path(model: Path) -> Path:
 
 
 def load_model(model: Path, of_a_job: bool = False) -> tuple[Header, Weights]:
-    """Open a run folder or its model file. Nothing in the file is ever run as code."""
+    """`read_model`, with torch's tensors for weights."""
+    header, weights = read_model(model, of_a_job)
+    return header, {job: as_tensors(state) for job, state in weights.items()}
+
+
+def read_model(model: Path, of_a_job: bool = False) -> tuple[Header, Weights]:
+    """Open a run folder or its model file. The weights are arrays. Nothing in the file is ever run as code."""
     path = model_path(model)
     if not path.is_file():
         raise EarmarkError(f"there is no model at {path}; give a finished run or its {FILE_NAME}")
     try:
-        with safe_open(path, framework="pt") as file:
+        with safe_open(path, framework="np") as file:
             described = json.loads(file.metadata()["earmark"])
             check_format(path, described["format"], of_a_job)
             header = Header.model_validate(described)
@@ -79,6 +98,6 @@ def load_model(model: Path, of_a_job: bool = False) -> tuple[Header, Weights]:
             changed = (stored := file.metadata().get("crc32")) and stored != checksum(tensors)
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise EarmarkError(f"{path} is not an earmark model, or is cut short") from None
-    if changed or not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
+    if changed or not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise EarmarkError(f"the weights in {path} are damaged; copy it again, or train again")
     return header, weights

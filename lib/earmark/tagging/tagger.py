@@ -1,7 +1,7 @@
 """The one path from audio to scores, for `tag`, `scan` and `submit` alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -17,29 +17,31 @@ from earmark.data.findings import Findings
 from earmark.data.names import name_audio
 from earmark.errors import EarmarkError, UnreadableAudio
 from earmark.features.extract import Extractor
+from earmark.graphs.stored import HEAD
 from earmark.messages import progress_bar, say
-from earmark.networks.head import Head
 from earmark.parallel import cores, on_all_cores
 from earmark.recipes.settings import Feature
 from earmark.scoring.decision import Decision
-from earmark.scoring.frames import pooled_over_time
+from earmark.scoring.frames import Pooling, pooled_over_time
 from earmark.scoring.fusion import fuse
 from earmark.tagging.encoder import Encoder
-from earmark.tagging.frame_scorer import FrameScorer, scorer_for
-from earmark.tagging.hardware import best_device
+from earmark.tagging.examples import example_windows
+from earmark.tagging.frame_scorer import FrameScorer, FrameStream, scorer_of
 from earmark.tagging.head_scorer import SCAN_CACHE_BYTES, HeadScanner, step_scores
 from earmark.tagging.model_file import Header, Weights
-from earmark.tagging.networks import stored_networks
+from earmark.tagging.parts import Member
 from earmark.tagging.presence import Presence
 from earmark.tagging.scan import Scanner
 from earmark.tagging.scorer import pooled
-from earmark.tagging.similar import Hit, query_of, search
+from earmark.tagging.stream import cut, heard, member_scores
 from earmark.tagging.vector_cache import VectorCache
 from earmark.tagging.window_scan import WindowScanner
-from earmark.tagging.yamnet_model import open_model
+from earmark.tagging.yamnet_model import read_any
 
 if TYPE_CHECKING:  # the command does without pandas, whose import takes longer than tagging a clip
     import pandas as pd
+
+    from earmark.tagging.similar import Hit
 
 AnyPath = str | PathLike[str]
 Audio = AnyPath | np.ndarray | Iterable[AnyPath | np.ndarray]
@@ -50,6 +52,7 @@ OnUnreadable = Callable[[str, UnreadableAudio], object]
 LONGEST_WINDOW_SECONDS = 60
 USUAL_HITS = 100
 CLIPS_PER_CORE = 16  # decoded at a time, so memory does not grow with the number of files
+SHORT_CLIP_SECONDS = 60  # a longer one is streamed, by itself
 
 
 class Tagged(NamedTuple):
@@ -107,15 +110,23 @@ class Tagger:
         self.header, self.tags, self.plan = header, list(header.tags), header.plan
         self.decision = Decision(self.tags, header.thresholds, header.rules)
         self.encoder = Encoder(header, weights)
-        self.head = Head.averaged(list(weights.values())) if header.encoder else None
+        self.members = {
+            recipe.name: Member.of(header, weights, recipe, partial(example_windows, recipe) if fast else None)
+            for recipe in self.plan.recipes
+        }
+        self.head = self.members[self.plan.recipes[0].name].networks(HEAD)[0] if header.encoder else None
         recipes = () if self.head else self.plan.recipes
-        self.networks = {recipe.name: stored_networks(header, weights, recipe) for recipe in recipes}
-        self.scorers = {r.name: scorer_for(r, self.networks[r.name], best_device(), fast) for r in recipes}
+        self.scorers = {recipe.name: scorer_of(recipe, self.members[recipe.name].networks, fast) for recipe in recipes}
+        for recipe in recipes:  # so that a fault shows before any audio is read
+            self.members[recipe.name].networks(recipe.windows.frames)
 
     @classmethod
     def load(cls, model: AnyPath, fast: bool = False) -> Self:
-        """From a run folder, its `model.safetensors`, or "yamnet". `fast` gives nearly the same scores, sooner."""
-        return cls(*open_model(Path(model)), fast)
+        """From a run folder, its `model.safetensors`, an exported `.onnx` file, or "yamnet".
+
+        `fast` gives nearly the same scores, sooner.
+        """
+        return cls(*read_any(Path(model)), fast)
 
     def tag(self, paths: Audio, on_unreadable: OnUnreadable = _raise, *, rate: int | None = None) -> "pd.DataFrame":
         """Probabilities, clips by tags, for audio files and folders, or for arrays of samples at `rate`.
@@ -179,6 +190,8 @@ class Tagger:
         """
         import pandas as pd
 
+        from earmark.tagging.similar import Hit
+
         sources = name_audio([paths] if isinstance(paths, str | PathLike) else paths)
         return pd.DataFrame(self.search_clips(example, sources, on_unreadable, top, start, end), columns=Hit._fields)
 
@@ -190,8 +203,10 @@ class Tagger:
         top: int,
         start: float | None,
         end: float | None,
-    ) -> list[Hit]:
+    ) -> list["Hit"]:
         """`similar`, for named recordings."""
+        from earmark.tagging.similar import query_of, search
+
         if top < 1:
             raise EarmarkError(f"top must be at least 1, not {top}")
         query = query_of(self.encoder, Source(Path(example)), start, end)
@@ -200,6 +215,10 @@ class Tagger:
     @cached_property
     def _vectors(self) -> VectorCache:
         return VectorCache(self.encoder, SCAN_CACHE_BYTES)
+
+    @property
+    def _frame_scorers(self) -> dict[str, FrameScorer]:
+        return {name: scorer for name, scorer in self.scorers.items() if isinstance(scorer, FrameScorer)}
 
     def table(self, tagged: Mapping[str, Tagged]) -> "pd.DataFrame":
         import pandas as pd
@@ -219,11 +238,10 @@ class Tagger:
             return WindowScanner(self.header, self.score_sounds, thresholds, window, overlap)
         if window:
             say("This model scores every frame, so the window's length has no effect")
-        scorers = {name: scorer for name, scorer in self.scorers.items() if isinstance(scorer, FrameScorer)}
         rules = self.decision.rules(self.plan.shortest_window_seconds, threshold)
         if self.head:
             return HeadScanner(self.head, self._vectors, rules, self.plan.finest.frame_rate)
-        return Scanner(self.plan, scorers, rules, overlap)
+        return Scanner(self.plan, self._frame_scorers, rules, overlap)
 
     def finder(self, **options: Any) -> Callable[[Source | Sound, str], Findings]:
         """A function that scans one recording, given with its name. The options are those of `scan`."""
@@ -256,30 +274,45 @@ class Tagger:
         step = CLIPS_PER_CORE * (cores() if len(names) > CLIPS_PER_CORE else 1)
         with progress_bar(len(names), "tagging") as bar:
             for first in range(0, len(names), step):
-                chunk, readable = names[first : first + step], {}
-                for name, parts in zip(chunk, on_all_cores(self._listen, [clips[n] for n in chunk]), strict=True):
-                    if isinstance(parts, UnreadableAudio):
-                        on_unreadable(name, parts)
+                chunk = names[first : first + step]
+                listened = dict(zip(chunk, on_all_cores(self._listen, [clips[name] for name in chunk]), strict=True))
+                rows = iter(self._score([clip[0] for clip in listened.values() if isinstance(clip, tuple)]))
+                for name, clip in listened.items():
+                    try:
+                        if isinstance(clip, UnreadableAudio):
+                            raise clip
+                        scores, possible = (next(rows), clip[1]) if clip else self._streamed(clips[name])
+                    except UnreadableAudio as reason:
+                        on_unreadable(name, reason)
                     else:
-                        readable[name] = parts
-                rows = iter(self._score([part for parts in readable.values() for part, _ in parts]))
-                for name, parts in readable.items():
-                    scores = pooled(self.plan.learns_untagged, np.stack([next(rows) for _ in parts]))
-                    heard = self.decision.heard(scores * np.any([possible for _, possible in parts], axis=0))
-                    tagged[name] = Tagged(scores.astype(np.float32), heard)
-                bar.update(len(chunk))
+                        tagged[name] = Tagged(scores.astype(np.float32), self.decision.heard(scores * possible))
+                    bar.update()
         return tagged
 
     def score_sounds(self, sounds: Sequence[Sound]) -> np.ndarray:
         return self._score(on_all_cores(self._spectrograms, sounds))
 
-    def _listen(self, audio: Source | Sound) -> list[tuple[Spectrograms, np.ndarray]] | UnreadableAudio:
-        """For each piece of the audio, which is one unless it is very long: its features, and the tags it may have."""
+    def _listen(self, audio: Source | Sound) -> tuple[Spectrograms, np.ndarray] | UnreadableAudio | None:
+        """A short clip's features and the tags that it may have. None for a long one."""
         try:
-            sounds = pieces(audio, LONGEST_CLIP_SECONDS)
-            return [(self._spectrograms(sound), self._possible(sound)) for sound in sounds]
+            sound, is_whole = next(cut(audio, SHORT_CLIP_SECONDS))
         except UnreadableAudio as reason:
             return reason
+        return (self._spectrograms(sound), self._possible(sound)) if is_whole else None
+
+    def _streamed(self, audio: Source | Sound) -> tuple[np.ndarray, np.ndarray]:
+        """A long clip's scores and the tags that it may have, in memory that does not grow with its length."""
+        if not self.plan.hears_time:
+            parts = [(self.score_sounds([x])[0], self._possible(x)) for x in pieces(audio, LONGEST_CLIP_SECONDS)]
+            scores, possible = map(np.stack, zip(*parts, strict=True))
+            return pooled(self.plan.learns_untagged, scores), possible.max(axis=0)
+        streams = {name: FrameStream(scorer, scorer.windows) for name, scorer in self._frame_scorers.items()}
+        poolings = {recipe.name: Pooling(recipe.pooling) for recipe in self.plan.recipes}
+        for piece in heard(self.plan, audio):
+            for name, frames in member_scores(streams, piece).items():
+                poolings[name].add(frames[:, 0])
+        members = {name: pooling.scores() for name, pooling in poolings.items()}
+        return fuse(self.plan.fusion, members), np.ones(len(self.tags), bool)
 
     def _possible(self, sound: Sound) -> np.ndarray:
         return (

@@ -11,8 +11,7 @@ from earmark.data.corpus import multi_hot
 from earmark.features.cache import Cache, Variant
 from earmark.features.windows import covering_starts, cut_windows, loud_start_odds, spread_starts, training_starts
 from earmark.recipes.settings import Recipe
-from earmark.tagging.hardware import best_device
-from earmark.tagging.scorer import as_input
+from earmark.tagging.hardware import as_input, best_device
 from earmark.training.split import Example
 
 CLIPS_SCORED_AT_A_TIME = 32

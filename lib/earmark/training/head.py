@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
 from earmark.data.corpus import Clip, covered
-from earmark.tagging.encoder import STEPS_PER_SECOND
+from earmark.tagging.steps import STEPS_PER_SECOND
 
 RIDGE = 0.5
 EVENT_WEIGHTS = (1, 4)  # an event weighs as its seconds, within these; a second without the tag weighs 1

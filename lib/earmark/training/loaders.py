@@ -9,8 +9,7 @@ import torch
 from fastcore.basics import GetAttr
 from torch import Tensor
 
-from earmark.tagging.hardware import best_device
-from earmark.tagging.scorer import as_input
+from earmark.tagging.hardware import as_input, best_device
 from earmark.training.batches import Batches
 from earmark.training.pictures import plot_windows
 

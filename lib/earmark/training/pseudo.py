@@ -13,8 +13,8 @@ from earmark.features.cache import Variant
 from earmark.features.levels import to_power
 from earmark.features.windows import cut_windows
 from earmark.recipes.settings import Recipe
-from earmark.tagging.frame_scorer import frame_probabilities, preparation
-from earmark.tagging.scorer import as_input
+from earmark.tagging.frame_scorer import preparation
+from earmark.tagging.hardware import as_input
 from earmark.training.callbacks import Resumable
 from earmark.training.schedule import round_of
 
@@ -55,7 +55,8 @@ class PseudoLabels(Resumable):
         for first in range(0, len(places), BATCH):
             windows = np.stack([self._window(*place) for place in places[first : first + BATCH]])
             logits = self.model(as_input(preparation(self.planned)(windows), device)).float()
-            presence = frame_probabilities(logits, windows.shape[2])[:, 0]
+            by_frame = logits[:, 0] if logits.ndim == 4 else logits[:, :, None].expand(-1, -1, windows.shape[2])
+            presence = by_frame.sigmoid()
             labels.append(F.avg_pool1d(presence, BLOCK_FRAMES, ceil_mode=True).pow(SHARPNESS).half().cpu())
         self.model.train()
         self.tensors = {"places": torch.from_numpy(places), "labels": torch.cat(labels)}

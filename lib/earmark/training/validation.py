@@ -11,7 +11,6 @@ from scipy import sparse
 from earmark.scoring.detection import compressed
 from earmark.scoring.frames import held_out_scores
 from earmark.tagging.frame_scorer import FrameScorer, scorer_for
-from earmark.tagging.hardware import best_device
 from earmark.training.batches import Batches
 
 Progress = Callable[[float], object]  # told the share of the work that is done
@@ -26,7 +25,7 @@ def validate_network(
     network: torch.nn.Module, batches: Batches, on_progress: Progress = lambda done: None
 ) -> Validation:
     """Each clip's scores, and each annotated clip's scores per frame."""
-    scorer, scores, frames = scorer_for(batches.recipe, [network], best_device()), list[np.ndarray](), []
+    scorer, scores, frames = scorer_for(batches.recipe, [network]), list[np.ndarray](), []
     for spectrograms in batches.spectrograms():
         if isinstance(scorer, FrameScorer):
             for scored in scorer.frames(spectrograms):

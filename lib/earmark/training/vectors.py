@@ -28,10 +28,9 @@ from earmark.networks.waveform_encoder import waveform_encoder
 from earmark.networks.yamnet_weights import pretrained_yamnet
 from earmark.recipes.settings import YAMNET, Recipe
 from earmark.tagging.frame_scorer import preparation
-from earmark.tagging.hardware import best_device, exact_inference, on_all_threads
+from earmark.tagging.hardware import as_input, best_device, exact_inference, on_all_threads
 from earmark.tagging.hardware import training_autocast as halved
 from earmark.tagging.model_file import checksum
-from earmark.tagging.scorer import as_input
 from earmark.training.losses import MAYBE, PRESENT
 from earmark.training.scenes import Scenes
 from earmark.training.split import Example, examples_of
