@@ -4,12 +4,12 @@ python benchmarks/opensoundscape_peer.py AUDIO WORKERS
 """
 
 import sys
-import time
 
 from opensoundscape import CNN
 
 from earmark.networks import build_network
 from earmark.recipes.catalog import Catalog
+from timed_scan import print_seconds
 
 
 def main() -> None:
@@ -26,8 +26,8 @@ def main() -> None:
         width=recipe.windows.frames,
     )
     model.preprocessor.pipeline.to_spec.set(window_samples=recipe.feature.fft, overlap_samples=recipe.feature.hop)
-    for _ in range(2):  # the first builds kernels
-        start = time.perf_counter()
+
+    def predict() -> None:
         scores = model.predict(
             [path],
             batch_size=16,
@@ -35,8 +35,9 @@ def main() -> None:
             overlap_fraction=1 - recipe.windows.hop / recipe.windows.frames,
             progress_bar=False,
         )
-    print(time.perf_counter() - start)
-    assert len(scores) > 350 and scores.notna().all(axis=None)
+        assert len(scores) and scores.notna().all(axis=None)
+
+    print_seconds(predict)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time and memory of `scan`, and the search for wrong labels.
 
-python benchmarks/recordings.py DATA_FOLDER [--only length peer labels] [--peer-python PYTHON]
+python benchmarks/recordings.py DATA_FOLDER [--only length labels]
 """
 
 import argparse
@@ -17,10 +17,9 @@ import pandas as pd
 import soundfile
 from scipy import signal
 
-from common import earmark, linked_folder, print_table, seconds_of
+from common import earmark, linked_folder, print_table
 from earmark.audio.decode import decode
 from earmark.audio.source import Source
-from earmark.tagging.tagger import Tagger
 
 RATE = 44100
 BACKGROUND_DB = (-65, -45)
@@ -47,7 +46,7 @@ def write_hour(path: Path, clips: pd.DataFrame, audio: Path) -> None:
             file.write(samples.clip(-1, 1))
 
 
-def length(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, object]]:
+def length(data: Path, run: Path, work: Path) -> Iterator[tuple[str, object]]:
     if not (work / "hour.wav").exists():
         write_hour(work / "hour.wav", pd.read_csv(data / "esc10/labels.csv").query("fold == 5"), data / "esc10/audio")
     with soundfile.SoundFile(work / "longer.wav", "w", RATE, 1) as file:
@@ -65,22 +64,7 @@ def length(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, 
     (work / "longer.wav").unlink()
 
 
-def peer(data: Path, run: Path, work: Path, python: str) -> Iterator[tuple[str, object]]:
-    """One network each, on ten minutes with no silence, where `scan` has to score every window."""
-    clips = [decode(Source(path)).samples for path in sorted((data / "esc10/audio").iterdir())[::3]]
-    samples = np.concatenate(clips)[: 600 * RATE]
-    soundfile.write(
-        work / "dense.wav", (samples + np.random.default_rng(0).normal(0, 0.03, len(samples))).clip(-1, 1), RATE
-    )
-    tagger, script = Tagger.load(run / "jobs/default/fold-1"), Path(__file__).with_name("opensoundscape_peer.py")
-    tagger.scan(samples[: 20 * RATE], rate=RATE)
-    for workers in (0, os.cpu_count()):
-        theirs = subprocess.check_output([python, script, work / "dense.wav", str(workers)]).split()[-1]
-        yield f"Ten busy minutes, OpenSoundscape with {workers} workers", f"{float(theirs):.2f} s"
-    yield "Ten busy minutes, `scan`", f"{seconds_of(lambda: tagger.scan(work / 'dense.wav')):.2f} s"
-
-
-def labels(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, object]]:
+def labels(data: Path, run: Path, work: Path) -> Iterator[tuple[str, object]]:
     rows, rng = pd.read_csv(data / "esc10/labels.csv"), np.random.default_rng(0)
     swapped, tags = rng.choice(len(rows), 40, replace=False), sorted(set(rows.labels))
     rows.loc[swapped, "labels"] = [rng.choice([tag for tag in tags if tag != own]) for own in rows.labels[swapped]]
@@ -90,19 +74,18 @@ def labels(data: Path, run: Path, work: Path, peer: str) -> Iterator[tuple[str, 
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (length, peer, labels)}
+    parts = {part.__name__: part for part in (length, labels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds esc10")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/recordings"))
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--peer-python", default=sys.executable, help="one that has opensoundscape and earmark")
     options = parser.parse_args()
     # Fold 5 is not in the data at all, so it shapes neither the weights nor the thresholds.
     rows, run = pd.read_csv(options.data / "esc10/labels.csv").query("fold != 5"), options.output / "model"
     if options.only != ["labels"] and not (run / "report.html").exists():
         data = linked_folder(options.output / "data", rows, options.data / "esc10/audio")
         earmark("train", data, "-o", run)
-    given = options.data, run, options.output, options.peer_python
+    given = options.data, run, options.output
     print_table(["Measure", "Result"], (row for name in options.only for row in parts[name](*given)))
 
 

@@ -176,3 +176,24 @@ def test_a_killed_scan_ends_with_the_same_outputs_here_and_on_a_cluster(beeps, t
     monkeypatch.setenv("EARMARK_CACHE", str(tmp_path / "another"))
     assert not scan(beeps.folder, *EVERYTHING).stderr.count("left as it is")
     assert outputs() == interrupted and len(interrupted) == 50
+
+
+def test_many_small_files_go_side_by_side_and_give_the_same_table(beeps):
+    for day in range(1, 21):
+        night(day, ["low", "high"][day % 2], seconds=3)
+    Path("recordings/bad.wav").write_text("not audio")
+    assert scan(beeps.folder, "-o", "events.csv").exit_code == 1
+    expected = Tagger.load(beeps.folder).scan("recordings", lambda name, reason: None)
+    assert len(expected) == 20
+    pd.testing.assert_frame_equal(pd.read_csv("events.csv"), expected)
+
+
+def test_fast_keeps_its_int8_graph_finds_the_same_events_and_says_how_far_it_agrees(beeps, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    night(1, seconds=12)
+    result = scan(beeps.folder, "--fast", "-o", "events.csv")
+    assert "the same tags as the full model in 2 of 2 excerpts" in result.stderr
+    full = Tagger.load(beeps.folder).scan("recordings").drop(columns="time")
+    pd.testing.assert_frame_equal(pd.read_csv("events.csv").drop(columns="time"), full, atol=0.05)
+    kept = [*Path("cache").rglob("*-int8.graph")]
+    assert len(kept) == 2 and all(b"QuantizeLinear" in path.read_bytes() for path in kept)

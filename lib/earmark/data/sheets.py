@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
-from bs4 import UnicodeDammit
-
 from earmark.audio.source import Source
 from earmark.data.names import is_audio
 from earmark.data.workbooks import read_workbook
@@ -71,6 +69,8 @@ def _is_remark(cells: list[str]) -> bool:
 
 
 def decoded(content: bytes) -> str:
+    from bs4 import UnicodeDammit  # tagging a clip does without this import
+
     return (content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 

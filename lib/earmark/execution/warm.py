@@ -19,7 +19,7 @@ FOR_KERNELS = (
     *("ipykernel.kernelapp", "ipykernel.debugger", "matplotlib.pyplot", "matplotlib.backends.backend_agg"),
     *("earmark.runs.parameters", "earmark.report.findings", "earmark.report.verdict"),
 )
-FOR_MODELS = ("earmark.tagging.tagger", "earmark.tagging.submit")
+FOR_MODELS = ("earmark.tagging.submit", "earmark.tagging.recording", "torch.onnx", "onnx", "onnxruntime")
 FOR_TRAINING = ("earmark.training.learner", "earmark.report.training", "earmark.runs.trial", "torch._dynamo", "timm")
 
 

@@ -20,7 +20,7 @@ def model_identity(model: Path) -> str:
 
 def load_tagger(model: Path, fast: bool) -> "Tagger":
     """For a process that does nothing else."""
-    gc.disable()  # importing torch makes many objects that stay, and the collector would go over them again and again
+    gc.disable()  # importing makes many objects that stay, and the collector would go over them again and again
     from earmark.tagging.tagger import Tagger
 
     tagger = Tagger.load(model, fast)

@@ -3,8 +3,8 @@
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -12,17 +12,20 @@ from typing import TypeVar
 from earmark.data.findings import Findings
 from earmark.data.names import name_audio
 from earmark.errors import UnreadableAudio
-from earmark.execution.executor import Executor
+from earmark.execution.executor import Executor, results_of
 from earmark.execution.local import LocalExecutor
+from earmark.listening.agreement import say_agreement
 from earmark.listening.outputs import Destinations, Outputs
 from earmark.listening.store import ScanStore
 from earmark.listening.tag import name_unreadable
-from earmark.listening.work import Scanned, Settings, Task, draw_timeline, scan_recording
+from earmark.listening.work import Scanned, Settings, Task, can_share_threads, draw_timeline, scan_recording
 from earmark.messages import counted, duration, say
+from earmark.tagging.batching import threads
 
 Result = TypeVar("Result")
 
 PROGRESS_SECONDS = 15  # in lines, since a long recording has a bar of its own
+MANY_FILES, SMALL_BYTES = 16, 1 << 20
 
 
 def scan_files(
@@ -44,6 +47,8 @@ def scan_files(
         events = sum(len(findings.events) for findings in found.values())
         total = f"{counted(events, 'event')} in {counted(len(found), 'recording')}"
         print(f"Wrote {to.events}: {total}" if to.events else f"Found {total}")
+    if settings.fast and (new := [task.source for task in scan.new if task.name in scan.found]):
+        say_agreement(settings.model, new)
     return not scan.unreadable
 
 
@@ -65,6 +70,12 @@ def _executor(scheduler: str | None, jobs: int | None, recordings: int, inputs: 
         raise
     finally:
         executor.stop()
+
+
+def _is_small(task: Task) -> bool:
+    with suppress(OSError):
+        return task.source.path.stat().st_size <= SMALL_BYTES
+    return False
 
 
 class _Scan:
@@ -92,28 +103,38 @@ class _Scan:
                 print(f"{name}: {event.start:.2f} to {event.end:.2f} s, {event.tag} {event.score:.3f}")
 
     def _each(
-        self, executor: Executor, work: Callable[[Task], Result | UnreadableAudio], tasks: list[Task], did: str
+        self, results: Iterable[tuple[Task, Result | UnreadableAudio]], total: int, did: str
     ) -> Iterator[tuple[str, Result]]:
         began = said = time.monotonic()
-        for count, (task, result) in enumerate(executor.map(work, tasks), 1):
+        for count, (task, result) in enumerate(results, 1):
             if isinstance(result, UnreadableAudio):
                 name_unreadable(task.name, result)
                 self.unreadable.add(task.name)
                 self._print()
             else:
                 yield task.name, result
-            if (now := time.monotonic()) - said > PROGRESS_SECONDS and count < len(tasks):
-                said, left = now, (now - began) * (len(tasks) / count - 1)
-                say(f"{did} {count:,} of {len(tasks):,} recordings, about {duration(left)} left")
+            if (now := time.monotonic()) - said > PROGRESS_SECONDS and count < total:
+                said, left = now, (now - began) * (total / count - 1)
+                say(f"{did} {count:,} of {total:,} recordings, about {duration(left)} left")
+
+    def _scans(self, executor: Executor, work: Callable[[Task], Result]) -> Iterator[tuple[Task, Result]]:
+        """A small file has too few windows for all the cores, so many such go side by side, on threads."""
+        is_alone = isinstance(executor, LocalExecutor) and executor.capacity() == 1
+        small = {task.name: task for task in self.new if is_alone and _is_small(task)}
+        if len(small) < MANY_FILES or not can_share_threads(self.settings):
+            small = {}
+        if small:
+            yield from results_of(work, [*small.values()], functools.cache(lambda: threads() + 1))
+        yield from executor.map(work, [task for task in self.new if task.name not in small])
 
     def scan_new(self, executor: Executor) -> None:
         work = functools.partial(scan_recording, self.settings)
-        for name, scanned in self._each(executor, work, self.new, "Scanned"):
+        for name, scanned in self._each(self._scans(executor, work), len(self.new), "Scanned"):
             self.store.save(name, scanned)
             self._take(name, scanned)
 
     def draw_timelines(self, executor: Executor) -> None:
         names = [name for name in self.outputs.timelines if name in self.found]
         tasks = [Task(name, self.store.sources[name], self.store.whole(name)) for name in names]
-        for name, picture in self._each(executor, draw_timeline, tasks, "Drew"):
+        for name, picture in self._each(executor.map(draw_timeline, tasks), len(tasks), "Drew"):
             self.outputs.write_timeline(name, picture)

@@ -6,6 +6,7 @@ from pathlib import Path
 from earmark.data.destinations import check_outputs, write_output
 from earmark.data.names import name_audio
 from earmark.data.output import csv_text
+from earmark.listening.agreement import say_agreement
 from earmark.listening.model import load_tagger
 from earmark.messages import say
 
@@ -38,4 +39,6 @@ def tag_files(
         best = sorted(zip(tagger.tags, clip.scores, strict=True), key=lambda pair: -pair[1])[:top]
         verdict = f" (heard: {', '.join(clip.heard) or 'none of these'})" if tagger.header.thresholds else ""
         print(f"{name}: {', '.join(f'{label} {score:.3f}' for label, score in best)}{verdict}")
+    if fast and tagged:
+        say_agreement(model, [sources[name] for name in tagged])
     return len(tagged) == len(sources)

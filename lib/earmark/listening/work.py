@@ -64,6 +64,11 @@ def _loaded(settings: Settings) -> tuple["Tagger", Callable[[Source, str], Findi
     return tagger, tagger.finder(window=settings.window, overlap=settings.overlap, threshold=settings.threshold)
 
 
+def can_share_threads(settings: Settings) -> bool:
+    """Whether threads of this process may each scan a recording. It loads the model."""
+    return _loaded(settings)[0].is_thread_safe
+
+
 def scan_recording(settings: Settings, task: Task) -> Scanned | UnreadableAudio:
     """The model is loaded for the first recording that opens, so a broken file costs little night after night."""
     try:

@@ -33,4 +33,4 @@ def example_windows(recipe: Recipe) -> np.ndarray:
         Sound(_sound(rng, recipe.windows.frames * feature.hop, feature.rate), feature.rate) for _ in range(WINDOWS)
     )
     windows = np.concatenate([cut_windows(Extractor(sound).stored(feature), start, recipe.windows) for sound in sounds])
-    return (preparation(recipe)(windows) if recipe.hears_time else windows).astype(np.float32)
+    return preparation(recipe)(windows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from earmark.features.levels import levelled, peak_normalised
 from earmark.features.windows import covering_starts
-from earmark.recipes.settings import YAMNET, Recipe, Windows
+from earmark.recipes.settings import PROBE, YAMNET, Recipe, Windows
 from earmark.scoring.frames import pooled_over_time
 from earmark.tagging.batching import Network, outputs_of
 from earmark.tagging.scorer import Networks, Scorer, require_finite, sigmoid
@@ -42,7 +42,9 @@ def blended(scored: Iterable[np.ndarray], starts: np.ndarray, frames: int, wante
     for place, scores in zip(places, scored, strict=False):
         if not place:
             total = np.zeros((len(weights), *scores.shape[1:]), np.float32)
-        total[place : place + frames] += scores * (shares / weights[place : place + frames])[:, None, None]
+        planes = 1 if len(scores) < frames else 2  # a window's one score has no onsets
+        span = slice(place, place + frames)
+        total[span, :planes] += scores[:, :planes] * (shares / weights[span])[:, None, None]
     total = total[wanted.start - starts[0] : wanted.stop - starts[0]]
     return np.minimum(total, 1, out=total)
 
@@ -50,12 +52,12 @@ def blended(scored: Iterable[np.ndarray], starts: np.ndarray, frames: int, wante
 class FrameScorer:
     """Overlapping windows are levelled and scored one by one, and blended where they overlap.
 
-    `fast` lets them overlap less.
+    `fast` leaves no overlap between the windows of a frozen encoder. A trained network needs it, for its edges.
     """
 
     def __init__(self, recipe: Recipe, networks: Networks, fast: bool = False) -> None:
         self.recipe, self.networks = recipe, networks
-        self.windows = recipe.windows.overlapping(0) if fast else recipe.windows
+        self.windows = recipe.windows.overlapping(0) if fast and recipe.network in (PROBE, YAMNET) else recipe.windows
 
     def __call__(self, spectrograms: Sequence[np.ndarray]) -> np.ndarray:
         """(clips, tags)."""

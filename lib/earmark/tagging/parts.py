@@ -122,7 +122,7 @@ class Member:
 
     def _session(self, states: list[State], part: Part) -> Session:
         graph = self._graph(states, part)
-        if (examples := self.int8) and part == self.recipe.windows.frames and not self.recipe.feature.is_waveform:
+        if (examples := self.int8) and part != HEAD and self.recipe.hears_time and not self.recipe.feature.is_waveform:
             return Session(_kept(f"{digest_of(graph)}-int8", lambda: in_int8(graph, examples)))
         return Session(graph)
 

@@ -62,7 +62,7 @@ class Scanner:
     def _scored(self, audio: Source | Sound) -> Iterator[Scored]:
         streams = {name: FrameStream(scorer, self.windows[name]) for name, scorer in self.scorers.items()}
         members, spectrogram, done = {name: _Recent() for name in streams}, _Recent(), 0
-        for piece in heard(self.plan, audio):
+        for piece in heard(self.plan, len(self.rules), audio):
             spectrogram.add(piece.spectrograms[self.finest])
             for name, scores in member_scores(streams, piece).items():
                 members[name].add(scores)
@@ -71,12 +71,18 @@ class Scanner:
             first, stop = spectrogram.first, known if piece.is_last else known - CONTEXT_FRAMES
             if stop <= done:
                 continue
-            timed = {name: (scores.first / self.rates[name], scores.rows) for name, scores in members.items()}
-            fused = fused_frames(self.plan, timed, np.arange(first, known))
+            fused = self._fused(members, first, known)
             yield Scored(spectrogram.rows, fused, first, slice(done - first, stop - first), piece.until)
             spectrogram.forget((done := stop) - CONTEXT_FRAMES)
             for name, recent in members.items():
                 recent.forget(math.floor(spectrogram.first / self.rate * self.rates[name] + 1e-6))
+
+    def _fused(self, members: Mapping[str, _Recent], first: int, stop: int) -> np.ndarray:
+        if len(members) == 1:
+            (alone,) = members.values()
+            return alone.rows[first - alone.first : stop - alone.first]
+        timed = {name: (scores.first / self.rates[name], scores.rows) for name, scores in members.items()}
+        return fused_frames(self.plan, timed, np.arange(first, stop))
 
     def frame_scores(self, audio: Source | Sound) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Piece by piece: the frames' times in seconds, and their (frames, tags) scores of presence."""

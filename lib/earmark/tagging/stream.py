@@ -20,7 +20,7 @@ from earmark.recipes.settings import Feature, Plan
 from earmark.tagging.frame_scorer import FrameStream
 
 PIECE_FRAMES = 1 << 14  # of the finest feature
-MOST_PIECE_SAMPLES = 1 << 23
+MOST_PIECE_SAMPLES, MOST_PIECE_SCORES = 1 << 23, 1 << 21
 MARGIN_SECONDS = 0.5  # at least as far as a frame's filters reach
 
 
@@ -73,7 +73,7 @@ class _FeatureStream:
         return frames[first:stop]
 
 
-def _heard(plan: Plan, audio: Source | Sound) -> Generator[Heard, None, None]:
+def _heard(plan: Plan, tags: int, audio: Source | Sound) -> Generator[Heard, None, None]:
     streams, resamplers, count = [*map(_FeatureStream, plan.features)], dict[int, _Resampler](), 0
 
     def hear(piece: tuple[Sound, bool]) -> Heard:
@@ -81,16 +81,17 @@ def _heard(plan: Plan, audio: Source | Sound) -> Generator[Heard, None, None]:
         at_rate = {wanted: resampler.add(samples, is_last) for wanted, resampler in resamplers.items()}
         return Heard({s.feature: s.add(at_rate[s.feature.rate], is_last) for s in streams}, count / rate, is_last)
 
-    for piece in cut(audio, math.ceil(PIECE_FRAMES / plan.finest.frame_rate), MOST_PIECE_SAMPLES):
+    frames = min(PIECE_FRAMES, MOST_PIECE_SCORES // tags)
+    for piece in cut(audio, math.ceil(frames / plan.finest.frame_rate), MOST_PIECE_SAMPLES):
         samples, rate = piece[0]
         resamplers = resamplers or {wanted: _Resampler(rate, wanted) for wanted in {f.rate for f in plan.features}}
         count += len(samples)
         yield on_all_cores(hear, [piece])[0]  # which keeps BLAS to one thread, clear of the networks'
 
 
-def heard(plan: Plan, audio: Source | Sound) -> Iterator[Heard]:
-    """The plan's features. Each piece is read while the one before is in use. Raises `UnreadableAudio`."""
-    with closing(_heard(plan, audio)) as pieces, ThreadPoolExecutor(1) as reader:
+def heard(plan: Plan, tags: int, audio: Source | Sound) -> Iterator[Heard]:
+    """The plan's features, for so many tags. Each piece is read while the one before is in use."""
+    with closing(_heard(plan, tags, audio)) as pieces, ThreadPoolExecutor(1) as reader:
         piece = next(pieces)
         while not piece.is_last:
             coming = reader.submit(lambda: next(pieces))

@@ -24,6 +24,7 @@ from earmark.recipes.settings import Feature
 from earmark.scoring.decision import Decision
 from earmark.scoring.frames import Pooling, pooled_over_time
 from earmark.scoring.fusion import fuse
+from earmark.tagging.batching import is_module
 from earmark.tagging.encoder import Encoder
 from earmark.tagging.examples import example_windows
 from earmark.tagging.frame_scorer import FrameScorer, FrameStream, scorer_of
@@ -217,6 +218,13 @@ class Tagger:
         return VectorCache(self.encoder, SCAN_CACHE_BYTES)
 
     @property
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may use it at once. Torch's settings for scoring are the whole process's."""
+        scorers = self.scorers.values()
+        networks = [network for scorer in scorers for network in scorer.networks(scorer.recipe.windows.frames)]
+        return bool(networks) and not any(map(is_module, networks))
+
+    @property
     def _frame_scorers(self) -> dict[str, FrameScorer]:
         return {name: scorer for name, scorer in self.scorers.items() if isinstance(scorer, FrameScorer)}
 
@@ -308,7 +316,7 @@ class Tagger:
             return pooled(self.plan.learns_untagged, scores), possible.max(axis=0)
         streams = {name: FrameStream(scorer, scorer.windows) for name, scorer in self._frame_scorers.items()}
         poolings = {recipe.name: Pooling(recipe.pooling) for recipe in self.plan.recipes}
-        for piece in heard(self.plan, audio):
+        for piece in heard(self.plan, len(self.tags), audio):
             for name, frames in member_scores(streams, piece).items():
                 poolings[name].add(frames[:, 0])
         members = {name: pooling.scores() for name, pooling in poolings.items()}
