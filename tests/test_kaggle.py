@@ -106,7 +106,7 @@ def test_a_pretrained_recipe_trains_offline_and_goes_on_from_an_earlier_session(
     shutil.rmtree(weights)
     first = run_kernel(tmp_path / "one", tmp_path / "first", "-p", "hours", 0)
     assert (first / "run/run.json").exists() and not (first / "run/oof.csv").exists()
-    (first / "run/jobs/default/fold-1").mkdir()
+    (first / "run/jobs/default/fold-1").mkdir(parents=True)
     (first / "run/jobs/default/fold-1/log.txt").write_text("the first session\n")
 
     shutil.copytree(data, tmp_path / "second/input/freesound-audio-tagging")
