@@ -16,10 +16,35 @@ from earmark.audio.decode import Sound, resample
 from earmark.features.windows import covering_starts, cut_windows, sparse_starts
 from earmark.graphs.session import Session
 from earmark.networks import NETWORKS, portable
+from earmark.networks.streamlined import Winograd, streamlined
 from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Windows
 from earmark.tagging.frame_scorer import FrameStream, scorer_for
 from helpers import RATE, recording, run_command, tone, write_audio
+
+onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+
+
+@onednn
+@pytest.mark.parametrize(("height", "width"), [(16, 43), (10, 4), (1, 1), (5, 8)])
+def test_winograd_is_a_convolution(height, width):
+    torch.manual_seed(0)
+    conv, maps = nn.Conv2d(16, 32, 3, padding=1).requires_grad_(False), torch.randn(3, 16, height, width)
+    torch.testing.assert_close(Winograd(conv.weight, conv.bias)(maps), conv(maps).relu(), atol=1e-4, rtol=0)
+
+
+@onednn
+@pytest.mark.parametrize("name", ["avg", "max", "maxconv"])
+@torch.no_grad()
+def test_a_streamlined_network_is_the_same_function(name):
+    torch.manual_seed(0)
+    network, windows = NETWORKS[name](9, 84).eval(), torch.randn(2, 1, 84, 101)
+    for norm in (layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)):
+        for values in (norm.weight, norm.bias, norm.running_mean):  # a negative scale must not pass through a maximum
+            values.normal_()
+        norm.running_var.uniform_(0.5, 2)
+    expected = network(windows)
+    assert (streamlined(network)(windows) - expected).abs().max() < 1e-3 * (expected[0] - expected[1]).abs().max()
 
 
 @pytest.mark.parametrize("name", NETWORKS)

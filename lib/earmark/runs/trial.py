@@ -10,7 +10,14 @@ import torch
 from earmark.memory import reuse_freed_memory
 from earmark.networks import build_network
 from earmark.recipes.settings import Recipe
-from earmark.tagging.hardware import as_input, best_device, exact_inference, training_autocast, windows_per_step
+from earmark.tagging.hardware import (
+    as_input,
+    best_device,
+    exact_inference,
+    for_scoring,
+    training_autocast,
+    windows_per_step,
+)
 
 
 def _seconds(step: Callable[[], torch.Tensor]) -> float:
@@ -35,6 +42,6 @@ def seconds_per_window(recipe: Recipe, tags: int) -> tuple[float, float]:
         loss.backward()
         return next(network.parameters())
 
-    training, scoring = _seconds(train), network.eval()
+    training, scoring = _seconds(train), for_scoring(network)
     with exact_inference():
         return training / count, _seconds(functools.partial(scoring, windows)) / count

@@ -8,7 +8,7 @@ from earmark.features.levels import levelled, peak_normalised
 from earmark.features.windows import covering_starts
 from earmark.recipes.settings import PROBE, YAMNET, Recipe, Windows
 from earmark.scoring.frames import pooled_over_time
-from earmark.tagging.batching import Network, outputs_of
+from earmark.tagging.batching import Network, is_module, outputs_of
 from earmark.tagging.scorer import Networks, Scorer, require_finite, sigmoid
 from earmark.tagging.yamnet_model import at_true_level
 
@@ -112,5 +112,7 @@ def scorer_of(recipe: Recipe, networks: Networks, fast: bool = False) -> FrameSc
 
 def scorer_for(recipe: Recipe, networks: Sequence[Network]) -> FrameScorer | Scorer:
     """With networks that take windows of any width, such as one that is being trained."""
-    ready = [network.eval() if hasattr(network, "eval") else network for network in networks]
+    from earmark.tagging.hardware import for_scoring
+
+    ready = [for_scoring(network) if is_module(network) else network for network in networks]
     return scorer_of(recipe, lambda frames: ready)

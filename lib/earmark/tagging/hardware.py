@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
 from earmark.messages import say
+from earmark.networks.streamlined import streamlined
 
 CPU_VALUES_PER_STEP = 180_000  # what keeps a step's maps in the cache
 GPU_VALUES_PER_STEP = 6_000_000
@@ -76,6 +77,13 @@ def training_dtype(device: torch.device, network: nn.Module | None = None) -> to
     if any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in layers):
         return torch.float32  # a CPU trains depthwise convolutions slower in bfloat16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def for_scoring(network: nn.Module, fast: bool = False) -> nn.Module:
+    """In eval mode and, if it is one of 2019's on a CPU, rewritten. `fast` computes those in bfloat16 where it can."""
+    if best_device().type != "cpu" or not torch.backends.mkldnn.is_available():
+        return network.eval()
+    return streamlined(network.eval(), training_dtype(best_device()) if fast else torch.float32)
 
 
 def training_autocast(device: torch.device, network: nn.Module | None = None) -> torch.autocast:

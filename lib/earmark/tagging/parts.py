@@ -30,6 +30,8 @@ from earmark.tagging.batching import Network
 from earmark.tagging.model_file import Header, State, Weights, as_arrays, as_tensors
 from earmark.tagging.steps import StepLayout
 
+STREAMLINED = ("avg", "max", "maxconv")  # 2019's networks, which `networks/streamlined.py` runs faster
+
 _recording = threading.RLock()  # torch's exporter keeps its settings in globals
 
 
@@ -111,6 +113,10 @@ class Member:
     def _ready(self, states: list[State], part: Part) -> Network:
         if is_portable(states[0]):
             return self._session(states, part)
+        if self.recipe.network in STREAMLINED and part != VECTORS:
+            from earmark.tagging.hardware import for_scoring
+
+            return for_scoring(self._module(states, part), fast=bool(self.int8))
         if self.recipe.name in self.header.graphs or not has_runtime():
             return self._module(states, part)
         # Each is the other's fallback: timm may be missing or have changed, and a few networks cannot be recorded.
