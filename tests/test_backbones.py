@@ -71,7 +71,8 @@ def test_the_model_file_is_complete_and_tags_without_torch_timm_pandas_or_libros
 
 def test_without_the_hub_train_says_so_and_names_scratch(tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    result = run_earmark("train", write_beeps(tmp_path / "data", 2), "-o", tmp_path / "run", env=offline)
+    data = write_beeps(tmp_path / "data", 2)
+    result = run_earmark("train", data, "-o", tmp_path / "run", "--set", "epochs=1", env=offline)
     assert result.returncode == 1 and "--recipe scratch" in result.stderr and result.stderr.count("\n") == 1
     assert not (tmp_path / "run").exists()
 

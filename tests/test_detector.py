@@ -105,10 +105,9 @@ def test_a_run_is_refused_when_an_annotations_time_has_changed(tmp_path):
 
 
 @pytest.mark.parametrize(("seconds", "frame"), [(0.01, 0.002), (0.09, 0.008), (0.2, 0.016), (1.5, 0.032)])
-def test_the_resolution_follows_the_events(tmp_path, monkeypatch, seconds, frame):
+def test_the_resolution_follows_the_events(tmp_path, seconds, frame):
     write_audio(tmp_path / "a.wav", recording(20))
     (tmp_path / "a.txt").write_text("".join(f"{start}\t{start + seconds}\towl\n" for start in range(1, 18, 3)))
-    monkeypatch.setattr("earmark.training.adapt._has_yamnet", lambda: True)
     plan = Catalog().plan("default")
     fitted = plan_for_labels(plan, load_corpus(tmp_path, plan))
     assert (1 / fitted.features[0].frame_rate, bool(fitted.probes)) == (frame, seconds > 1)

@@ -103,7 +103,7 @@ def test_one_tag_and_a_background_train_a_sigmoid_and_are_refused_by_a_softmax(t
     tagger = earmark.Tagger.load(train_in_process(data, tmp_path / "run", Catalog().plan("scratch", epochs=8)).folder)
     clips = [recording(1, (0, 1, tag)) for tag in ("low", "high")]
     assert tagger.heard(clips, rate=RATE) == {"0": ["low"], "1": []}
-    assert list(tagger.header.validation) == ["mean_ap"]  # ranking one tag is always right
+    assert list(tagger.header.validation) == ["mean_ap", "roc_auc"]  # ranking one tag is always right
     with pytest.raises(EarmarkError, match="a softmax needs two"):
         earmark.train(data, tmp_path / "other", "mel-avg")
 

@@ -94,18 +94,31 @@ def submission_bundle(
     parameters: dict[str, object] = {"fast": fast, "minutes": limit_minutes(entry, gpu) or 0}
     parameters["smooth"] = NEIGHBOURS if smooth is None else smooth
     files = {FILE_NAME: model_path(model).read_bytes(), PACKAGE_FILE: package(entry)}
-    kernel, rehearsed = _rehearsed(Kernel("submit", header.plan.name, files, entry, gpu, parameters), header.tags)
+    kernel = Kernel("submit", header.plan.name, files, entry, gpu, parameters)
+    kernel, rehearsed = _rehearsed(kernel, header.tags, header.plan.hears_time and not gpu and _can_fetch_runtime())
     return "\n".join([*notes, *pretrained_notes(entry, header.plan), rehearsed, _write(folder, kernel, user)])
 
 
-def _rehearsed(kernel: Kernel, tags: Sequence[str]) -> tuple[Kernel, str]:
-    """The kernel with the wheels that its rehearsal shows it to need, and what that checked."""
-    say("Rehearsing the kernel on a stand-in of the competition")
+def _can_fetch_runtime() -> bool:
     try:
-        return kernel, rehearse(kernel.notebook(), kernel.files, kernel.competition, tags, carried=(), gpu=kernel.gpu)
-    except RehearsalFailed as failure:
-        if not re.search(r"ModuleNotFoundError.*onnx", failure.log):
-            raise
+        onnx_wheels()
+    except EarmarkError as error:
+        say(f"The kernel will score in torch, which may take twice as long as stated: {error}")
+        return False
+    return True
+
+
+def _rehearsed(kernel: Kernel, tags: Sequence[str], wants_runtime: bool) -> tuple[Kernel, str]:
+    """The kernel with the wheels that make it fast or that its rehearsal shows it to need, and what that checked."""
+    say("Rehearsing the kernel on a stand-in of the competition")
+    if not wants_runtime:
+        try:
+            checked = rehearse(kernel.notebook(), kernel.files, kernel.competition, tags, carried=(), gpu=kernel.gpu)
+        except RehearsalFailed as failure:
+            if not re.search(r"ModuleNotFoundError.*onnx", failure.log):
+                raise
+        else:
+            return kernel, checked
     kernel = kernel._replace(files=kernel.files | {PACKAGE_FILE: package(kernel.competition, wheels=onnx_wheels())})
     checked = rehearse(kernel.notebook(), kernel.files, kernel.competition, tags, carried=LIBRARIES, gpu=kernel.gpu)
     return kernel, f"{checked} It carries onnxruntime, which Kaggle's image lacks."

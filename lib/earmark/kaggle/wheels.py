@@ -25,7 +25,7 @@ def onnx_wheels(records: bool = False) -> list[Path]:
     wanted = [f"{name}=={version(name)}" for name in (*LIBRARIES, *(EXPORTER if records else ()))]
     folder = cache_home() / WHEELS / digest_of(" ".join([KAGGLE_PYTHON, *wanted]).encode())
     if not folder.exists():
-        say("Fetching onnxruntime for the kernel, which needs it to run your network")
+        say("Fetching onnxruntime for the kernel")
         folder.parent.mkdir(parents=True, exist_ok=True)
         platforms = [f"--platform={platform}" for platform in KAGGLE_PLATFORMS]
         options = ["--no-deps", "--only-binary=:all:", f"--python-version={KAGGLE_PYTHON}", *platforms]

@@ -126,6 +126,8 @@ def _train(
     expected = Run(folder).plan if (folder / RECORD).exists() else plan_for_labels(plan, corpus)
     executor.expect(expected, len(folds) * max(1, len(expected.networks)))
     estimate = Estimate(folder, expected, corpus, exam, folds)
+    for job in [] if expected.search else estimate.jobs:
+        estimate.phases(job)  # a network that cannot run is refused before anything else is said
     estimate.describe_data()
     if not (expected.search or budget):
         estimate.announce(executor.capacity())
