@@ -17,7 +17,7 @@ from earmark.training.split import Example
 from earmark.training.vectors import clip_vectors, parts_of
 
 GIVEN_BONUS = 0.3  # on the ridge score of a label that the clip was given
-KEPT_SCORE, KEPT_SHARE = 0.35, 0.6  # a tag stays or is added above this score, and this share of the clip's best
+KEPT_SCORE, KEPT_SHARE = 0.5, 0.6  # a tag stays or is added above this score, and this share of the clip's best
 NOISY_WEIGHT = 0.5
 PARTS, MOST_TEACHERS = 4, 3000
 
