@@ -4,6 +4,7 @@ python benchmarks/noisy_labels.py DATA_FOLDER [--choose]
 """
 
 import argparse
+import json
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import soundfile
 from scipy import signal
 
-from common import print_table, tuning_rows, validate_all
+from common import earmark, print_table, remembered, tuning_rows, validate_all
 
 RATE = 16000
 CURATED, WRONG, TWO_TAGS = 0.2, 0.4, 0.15
@@ -20,7 +21,7 @@ METHODS = {
     "curated only": {"noisy_share": 0, "relabel": False},
     "every fifth epoch": {"noisy_share": 0, "noisy_every": 5, "relabel": False},
     "mixed in as given": {"relabel": False},
-    "mixed in, judged (`default`)": {},
+    "mixed in, judged": {},
 }
 
 
@@ -60,6 +61,16 @@ def build(folder: Path, rows: pd.DataFrame, audio: Path, held_out: int) -> Path:
     return folder
 
 
+def heads_score(data: Path, work: Path, fold: int, relabel: bool, seed: int) -> float:
+    def measure() -> float:
+        settings = ["--set", f"relabel={relabel}", "--set", f"seed={seed}"]
+        earmark("train", data, "-o", run, "--recipe", "quick", "--fold", fold, *settings)
+        return json.loads((run / "metrics.json").read_bytes())["lwlrap"]
+
+    run = work / f"quick-{relabel}-{seed}"
+    return remembered(run.with_suffix(".json"), measure)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds esc50-16k and esc10")
@@ -75,11 +86,11 @@ def main() -> None:
         for place, settings in enumerate(METHODS.values())
         for seed in seeds
     ]
-    scores = np.reshape([result["lwlrap"] for result in validate_all(jobs)], (len(METHODS), -1))
-    cells = [
-        (name, f"{own.mean():.3f}", ", ".join(f"{x:.3f}" for x in own))
-        for name, own in zip(METHODS, scores, strict=True)
-    ]
+    trained = np.reshape([result["lwlrap"] for result in validate_all(jobs)], (len(METHODS), -1))
+    scores = {f"Network, {name}": row for name, row in zip(METHODS, trained, strict=True)}
+    for name, relabel in {"curated only": False, "with the judged clips": True}.items():
+        scores[f"`quick`, {name}"] = np.array([heads_score(data, work, fold, relabel, seed) for seed in seeds])
+    cells = [(name, f"{own.mean():.3f}", ", ".join(f"{x:.3f}" for x in own)) for name, own in scores.items()]
     print_table(["Method", "lwlrap", "Each seed"], cells)
 
 
