@@ -142,6 +142,6 @@ def test_corrected_scan_output_of_one_tag_trains_the_next_model_by_recording(tmp
             write_raven(tmp_path / f"data/{number}.Table.1.selections.txt", events, (0, 8000))
     clips = prepare(load_corpus(tmp_path / "data")).corpus.clips
     assert len({(clip.source.path, clip.fold) for clip in clips}) == len({clip.fold for clip in clips}) == 4
-    run = train_in_process(tmp_path / "data", tmp_path / "run", Catalog().plan("scratch", epochs=8))
+    run = train_in_process(tmp_path / "data", tmp_path / "run", Catalog().plan("scratch", epochs=16))
     found = earmark.Tagger.load(run.folder).scan(recording(20, (4, 5, "high"), (12, 13, "low")), rate=16000)
     np.testing.assert_allclose(found[["start", "end"]], [[12, 13]], atol=0.2)
