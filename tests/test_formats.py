@@ -40,6 +40,8 @@ def formula_tensor(name, shape):
 def formula_scores(model, folder):
     shapes = {name: [int(size) for size in shape.split()] for name, shape in model["tensors"].items()}
     tensors = {name: formula_tensor(name, shape) for name, shape in shapes.items()}
+    for ending, gain in model.get("gains", {}).items():  # which keep the scores away from 0 and 1
+        tensors |= {name: gain * values for name, values in tensors.items() if name.endswith(ending)}
     save_file(tensors, folder / "model.safetensors", metadata={"earmark": json.dumps(model["header"])})
     time = np.arange(22050) / 22050
     sound = np.sin(2000 * time**2) * np.exp(-3 * time) + np.random.RandomState(0).standard_normal(22050) / 100
