@@ -87,9 +87,10 @@ def test_the_graph_resamples_as_soxr_does(rates, count):
 
 def test_tag_and_scan_take_the_file_and_import_no_torch(beeps, exported, tmp_path):
     path = write_audio(tmp_path / "a.wav", recording(6, *EVENTS[:2]))
-    for command in ("tag", "scan"):
-        arguments = ["-X", "importtime", "-m", "earmark", command, exported, path, "-o", tmp_path / f"{command}.csv"]
-        result = run_command(sys.executable, *arguments)
+    others = [write_audio(tmp_path / f"{number}.wav", recording(number)) for number in (1, 2)]
+    for name, audio in {"tag": [path], "scan": [path], "scan-2": [*others, "--jobs=2"]}.items():
+        arguments = ["-m", "earmark", name.partition("-")[0], exported, *audio, "-o", tmp_path / f"{name}.csv"]
+        result = run_command(sys.executable, *arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
         assert result.returncode == 0 and not re.search(r"\| +(torch|pandas|onnx)$", result.stderr, re.M)
     tagger = earmark.Tagger.load(beeps.folder)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "tag.csv", index_col=0), tagger.tag(path), atol=1e-4)

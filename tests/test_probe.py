@@ -1,6 +1,7 @@
 """Heads on a frozen YAMNet, and the search for the members that suit the data."""
 
 import json
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -18,6 +19,9 @@ from earmark.data.layouts import load_corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
 from earmark.recipes.catalog import Catalog
+from earmark.runs.blend import blend
+from earmark.runs.probes import solve_probes
+from earmark.runs.results import fuse_run
 from earmark.runs.run import Run, plan_for
 from earmark.training import search, vectors
 from earmark.training.adapt import adapted
@@ -59,6 +63,16 @@ def test_folds_share_one_stored_encoder_and_give_the_mean_of_their_own_scores(ru
         for tagger in map(earmark.Tagger.load, models)
     )
     np.testing.assert_allclose(both, (first + second) / 2, atol=1e-5)
+
+
+def test_with_every_fold_the_model_and_a_blend_of_it_get_one_set_of_heads_from_all_the_data(run, tmp_path):
+    whole = Run(shutil.copytree(run.folder, tmp_path / "run"))
+    solve_probes(whole, [3])
+    assert fuse_run(whole)["folds"] == [1, 2, 3] and len(read_csv(whole.folder / "oof.csv")) == 72
+    paths = sorted((run.record.data / "audio").glob("5-*"))[::10]
+    refitted = earmark.Tagger.load(whole.job(fold="all").model).tag(paths)
+    for model in (whole, blend([whole.folder], tmp_path / "blend")):
+        np.testing.assert_allclose(earmark.Tagger.load(model.folder).tag(paths), refitted, atol=1e-5)
 
 
 def test_a_setting_or_a_base_means_the_fine_tuned_network_alone(tmp_path):

@@ -15,8 +15,8 @@ def hann(size: int) -> np.ndarray:
     return np.hanning(size + 1)[:-1].astype(np.float32)
 
 
-def frame_blocks(count: int, size: int) -> Iterator[slice]:
-    step = max(1, BLOCK_SAMPLES // size)
+def frame_blocks(count: int, size: int, samples: int = BLOCK_SAMPLES) -> Iterator[slice]:
+    step = max(1, samples // size)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
@@ -24,9 +24,19 @@ def spectra_of(frames: np.ndarray) -> np.ndarray:
     return scipy.fft.rfft(frames * hann(frames.shape[1]), overwrite_x=True)
 
 
+def _frames(samples: np.ndarray, fft: int, hop: int) -> np.ndarray:
+    return sliding_window_view(np.pad(samples, fft // 2, mode="reflect"), fft)[::hop]
+
+
+def magnitude_blocks(samples: np.ndarray, fft: int, hop: int) -> Iterator[np.ndarray]:
+    """`stft_magnitude`, some frames at a time."""
+    frames = _frames(samples, fft, hop)
+    return (np.abs(spectra_of(frames[block])) for block in frame_blocks(len(frames), fft, 4 * BLOCK_SAMPLES))
+
+
 def stft_magnitude(samples: np.ndarray, fft: int, hop: int) -> np.ndarray:
     """(frames, bins), with the ends reflected."""
-    frames = sliding_window_view(np.pad(samples, fft // 2, mode="reflect"), fft)[::hop]
+    frames = _frames(samples, fft, hop)
     magnitude = np.empty((len(frames), fft // 2 + 1), dtype=np.float32)
     for block in frame_blocks(*frames.shape):
         np.abs(spectra_of(frames[block]), out=magnitude[block])

@@ -41,5 +41,9 @@ def _working_cards() -> list[int]:
 @functools.cache
 def gpus() -> list[str]:
     """The GPUs that work, as `CUDA_VISIBLE_DEVICES` names them. Asked once, before our own jobs make them busy."""
+    from earmark.tagging.parts import may_have_gpu
+
+    if not may_have_gpu():
+        return []
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     return [named.split(",")[index].strip() if named else str(index) for index in off_this_process(_working_cards)]

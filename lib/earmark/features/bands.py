@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from earmark.features.levels import to_power
 from earmark.features.scales import mel_edges
 from earmark.recipes.settings import Feature
 
@@ -26,8 +27,8 @@ class Bands:
         """In Hz: from the lowest to the highest bin that stands out, and is within 25 dB of the strongest such bin."""
         if self.is_waveform:
             return np.nan, np.nan
-        frames = self.spectrogram[start:stop].astype(float)
-        levels = 10 * np.log10((10 ** (frames / 10)).mean(axis=0))
+        frames = self.spectrogram[start:stop].astype(np.float32)
+        levels = frames.max() + 10 * np.log10(to_power(frames).mean(axis=0))
         rise = levels - self.background
         if rise.max() > STANDS_OUT_DB:  # else the sound is as steady as the background, and is all that there is
             levels[rise < max(STANDS_OUT_DB, min(rise.max() / 2, 2 * STANDS_OUT_DB))] = -np.inf

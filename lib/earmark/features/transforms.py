@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from earmark.audio.fourier import stft_magnitude
+from earmark.audio.fourier import magnitude_blocks, stft_magnitude
 from earmark.features.cqt import cqt_hertz, cqt_magnitude
 from earmark.features.scales import a_weighting, to_mel
 from earmark.features.yamnet import mel_magnitudes
@@ -65,7 +65,8 @@ def weighted_cqt(signal: Signal, feature: Feature) -> np.ndarray:
 
 def log_of_mel(signal: Signal, feature: Feature) -> np.ndarray:
     if feature.keeps_time:
-        return _levels(to_mel(np.square(signal.stft(feature).clip(max=HIGHEST_MAGNITUDE)), feature))
+        blocks = magnitude_blocks(signal.samples, feature.fft, feature.hop)  # a long piece's STFT is never held
+        return _levels(np.concatenate([to_mel(np.square(x.clip(max=HIGHEST_MAGNITUDE)), feature) for x in blocks]))
     return decibels(to_mel(signal.stft(feature) ** 2, feature), top_db=80)
 
 

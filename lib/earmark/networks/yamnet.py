@@ -74,7 +74,7 @@ class YAMNet(nn.Module):
         Layers count from 0 to 26, and those past the deepest chosen one are not run.
         """
         averaged = {
-            layer: maps.permute(0, 2, 3, 1).mean(dim=1).mT  # far quicker in the order of memory
+            layer: F.avg_pool2d(maps, (maps.shape[2], 1)).flatten(2)  # far quicker than `mean`
             for layer, maps in zip(range(max(layers) + 1), self.maps(log_mel), strict=False)
             if layer in layers
         }
@@ -86,7 +86,8 @@ class YAMNet(nn.Module):
         for layer, convolution in zip(LAYERS, self.convolutions, strict=False):
             if layer.stride == 2:
                 # An odd length gets a second column, so that the steps' times never depend on the length.
-                maps = F.pad(maps, (0, 1 + maps.shape[3] % 2, 0, 1))
+                # ONNX Runtime joins the padding to the convolution only if its value is stated.
+                maps = F.pad(maps, (0, 1 + maps.shape[3] % 2, 0, 1), value=0.0)
             yield (maps := F.relu6(convolution(maps), inplace=True))
 
     def forward(self, log_mel: Tensor, hop: int = PATCH_HOP) -> Tensor:

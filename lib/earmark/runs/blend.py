@@ -11,7 +11,7 @@ from earmark.execution.local import LocalExecutor
 from earmark.files import digest_of, write_whole
 from earmark.messages import say, some
 from earmark.recipes.catalog import make_fusion
-from earmark.recipes.settings import CUSTOM, HEAD, Fusion, Plan
+from earmark.recipes.settings import ALL_DATA, CUSTOM, HEAD, Fusion, Plan
 from earmark.runs.closing import finish_run, locked
 from earmark.runs.probes import with_probes
 from earmark.runs.run import CLIP_FACTS, RECORD, Run, refuse_other_run
@@ -97,7 +97,7 @@ def _submission_seconds(run: Run, clips: int) -> float:
 
 def _copy_jobs(run: Run, blended: Run, names: Mapping[str, str]) -> None:
     notebooks = {name: name for name in ("01_eda", "02_features") if not blended.notebook(name).exists()}
-    for job in run.jobs(run.finished_folds):
+    for job in [*run.jobs(run.finished_folds), *(job for job in run.jobs([ALL_DATA]) if job.finished)]:
         copy = blended.job(names[job.recipe.name], job.fold)
         shutil.copytree(job.folder, copy.folder, dirs_exist_ok=True)
         notebooks[job.notebook_name] = copy.notebook_name

@@ -44,9 +44,11 @@ def solve_jobs(jobs: Sequence[Job], dataset: "Dataset") -> None:
 
 
 def solve_probes(run: Run, folds: Sequence[int], dataset: "Dataset | None" = None) -> None:
-    """Finish every probe's jobs on these folds."""
+    """Finish every probe's jobs on these folds and, once it has every fold, on all the data."""
     for recipe in run.plan.probes:
-        if jobs := [job for fold in folds if not (job := run.job(recipe.name, fold)).finished]:
+        has_all = all(fold in folds or run.job(recipe.name, fold).finished for fold in run.folds)
+        wanted = sorted({*folds, ALL_DATA}) if has_all else folds
+        if jobs := [job for fold in wanted if not (job := run.job(recipe.name, fold)).finished]:
             solve_jobs(jobs, dataset or run.dataset(recipe))
 
 

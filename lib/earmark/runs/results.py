@@ -15,7 +15,8 @@ from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
-from earmark.recipes.settings import ALL_DATA, HEAD, PROBE, Fusion
+from earmark.recipes.settings import ALL_DATA, HEAD, PROBE, Fusion, Recipe
+from earmark.runs.job import Job
 from earmark.runs.run import Run
 from earmark.scoring import mistakes
 from earmark.scoring.decision import Decision
@@ -67,19 +68,28 @@ def _detection(run: Run, ensemble: Ensemble, fusions: Sequence[Fusion]) -> Detec
     return Detection(clips, run.tags, alternatives, run.plan.finest.frame_rate, ensemble.held_out[rows])
 
 
+def _shipped_jobs(run: Run, recipe: Recipe, folds: Sequence[int]) -> list[Job]:
+    """A probe's heads on all the data stand for those of every fold."""
+    refitted = run.job(recipe.name, ALL_DATA)
+    if recipe.network == PROBE and refitted.finished and list(folds) == run.folds:
+        return [refitted]
+    return [run.job(recipe.name, fold) for fold in folds]
+
+
 def _save_model(run: Run, fusion: Fusion, folds: Sequence[int], **fitted: Any) -> None:
     """The model file: the members that have any weight, from these folds' jobs. `fitted` goes into its header."""
     from earmark.tagging.model_file import FILE_NAME, Header, load_model, save_model
     from earmark.tagging.networks import own_weights
 
     plan, weights, graphs, encoder = run.plan.fused_by(fusion), {}, {}, None
-    for job in (run.job(recipe.name, fold) for fold in folds for recipe in plan.recipes):
-        own, states = load_model(job.model, of_a_job=True)  # in a blend, this file may call its recipe by another name
-        (state,), encoder = states.values(), own.encoder
-        shared = job.recipe.network in (PROBE, HEAD) and job.fold != folds[0]
-        weights[job.recipe.name, job.fold] = own_weights(state) if shared else state
-        if own.graphs:
-            (graphs[job.recipe.name],) = own.graphs.values()
+    for recipe in plan.recipes:
+        for fold, job in zip(folds, _shipped_jobs(run, recipe, folds), strict=False):
+            own, states = load_model(job.model, of_a_job=True)  # in a blend, it may call its recipe by another name
+            (state,), encoder = states.values(), own.encoder
+            shared = recipe.network in (PROBE, HEAD) and fold != folds[0]
+            weights[recipe.name, fold] = own_weights(state) if shared else state
+            if own.graphs:
+                (graphs[recipe.name],) = own.graphs.values()
     fitted |= {"layout": run.record.layout, "levels": {} if plan.hears_time else _levels(run)}
     header = Header(tags=run.record.tags, plan=plan, folds=tuple(folds), graphs=graphs, encoder=encoder, **fitted)
     before = load_metrics(run) if (run.folder / "metrics.json").exists() else None

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -35,15 +35,18 @@ def is_module(network: Network) -> bool:
     return "torch" in sys.modules and isinstance(network, sys.modules["torch"].nn.Module)
 
 
-def _in_runtime(networks: Sequence[Network], batch: Callable[[int], np.ndarray], steps: Sequence[int]) -> list:
+def _in_runtime(networks: Sequence[Network], batch: Callable[[int], np.ndarray], steps: Sequence[int]) -> Iterator:
+    """The threads go on with later steps while the caller uses the outputs."""
+
     def work(step: int) -> list[np.ndarray]:
         windows = batch(step)[:, None]
         return [network(windows) for network in networks]
 
     if len(steps) < LEAST_SHARED_STEPS or (count := threads()) == 1:
-        return [*map(work, steps)]
+        yield from map(work, steps)
+        return
     with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(work, steps))
+        yield from pool.map(work, steps)
 
 
 def _in_torch(networks: Sequence[Network], batch: Callable[[int], np.ndarray], steps: Sequence[int]) -> list:
@@ -71,7 +74,8 @@ def outputs_of(
     """Step by step, in order: each network's outputs for some windows. Windows of several spectrograms share a step."""
     reuse_freed_memory()
     clips, offsets = np.repeat(np.arange(len(starts)), [*map(len, starts)]), np.concatenate(starts)
-    run, values = _in_runtime, RUNTIME_VALUES_PER_STEP
+    run: Callable[..., Iterable] = _in_runtime
+    values = RUNTIME_VALUES_PER_STEP
     if any(map(is_module, networks)):
         from earmark.tagging.hardware import best_device, values_per_step
 

@@ -47,11 +47,15 @@ def _has_gpu_driver() -> bool:
     return Path("/dev/kfd").exists()  # AMD's
 
 
-def uses_gpu() -> bool:
-    """Torch is imported to ask only where there may be one."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (_has_gpu_driver() or "torch" in sys.modules):
+def may_have_gpu() -> bool:
+    """Whether it is worth importing torch to ask."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
-    if not importlib.util.find_spec("torch"):
+    return "torch" in sys.modules or (_has_gpu_driver() and bool(importlib.util.find_spec("torch")))
+
+
+def uses_gpu() -> bool:
+    if not may_have_gpu():
         return False
     from earmark.tagging.hardware import best_device
 
