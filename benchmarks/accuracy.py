@@ -85,7 +85,8 @@ def without_yamnet() -> dict[str, str]:
     plan = Catalog().plan("default")
     for name in plan.backbones:
         backbone_folder(name)
-    hub_folder(plan.probes[-1].encoder)
+    for probe in plan.probes[1:]:
+        hub_folder(probe.encoder)
     return {FOLDERS_VARIABLE: "", "HF_HUB_OFFLINE": "1"}
 
 

@@ -33,7 +33,7 @@ def write_competition(folder: Path, audio: np.ndarray, files: int, seconds: floa
 
 
 def calls(work: Path, clips: list[Path]) -> dict[str, Callable[[], object]]:
-    data, run, audio = work / "data", work / "run", work / "data/audio"
+    data, run, quick, audio = (work / name for name in ("data", "run", "quick", "data/audio"))
     sample = pd.DataFrame({"fname": [clip.name for clip in clips]} | dict.fromkeys(TAGS, 0))
     truth, scores = np.eye(80)[np.arange(len(clips)) % 80], np.random.default_rng(0).random((len(clips), 80))
 
@@ -42,17 +42,24 @@ def calls(work: Path, clips: list[Path]) -> dict[str, Callable[[], object]]:
         earmark("submit", run, data, "-o", work / "submission.csv")
 
     return {
+        "`labels`": lambda: earmark("labels", data),
         "`features`, cold": lambda: earmark("features", data, "--feature", "logmel"),
         "`features`, warm": lambda: earmark("features", data, "--feature", "logmel"),
         "`train`, one fold of one epoch": lambda: earmark("train", data, "-o", run, "--fold=1", "--set=epochs=1"),
+        "`train --recipe quick`, one fold": lambda: earmark("train", data, "-o", quick, "--recipe=quick", "--fold=1"),
         "`blend`": lambda: earmark("blend", run, "-o", work / "blend"),
+        "`compare`": lambda: earmark("compare", run, work / "blend"),
+        "`export`": lambda: earmark("export", run, "-o", work / "model.onnx"),
         "`tag`": lambda: earmark("tag", run, audio, "-o", work / "scores.csv"),
         "`scan`": lambda: earmark("scan", run, audio, "-o", work / "events.csv"),
+        "`similar`": lambda: earmark("similar", run, clips[0], audio, "-o", work / "hits.csv"),
+        "`cut`": lambda: earmark("cut", work / "hits.csv", audio, "-o", work / "cut"),
         "`submit`": submit,
         "`score`": lambda: earmark("score", work / "scores.csv", data / "labels.csv"),
         "`kernel`": lambda: earmark("kernel", run, "-o", work / "bundle"),
         "`cache`": lambda: earmark("cache"),
         "`Tagger.load(...).tag`": lambda: library.Tagger.load(run).tag(clips),
+        "`Tagger.load(...).embed`": lambda: library.Tagger.load(run).embed(clips),
         "`extract` of each": lambda: sum(library.extract(clip, "logmel").size for clip in clips),
         "`lwlrap` and `map3`": lambda: (library.lwlrap(truth, scores), library.map3(truth, scores)),
     }
@@ -70,6 +77,7 @@ def main() -> None:
             work = Path(folder) / "work"
             clips = write_competition(work / "data", audio, files, seconds)
             columns.append({name: f"{seconds_of(call):.2f}" for name, call in calls(work, clips).items()})
+            print(f"{files:,} x {seconds} s: {columns[-1]}", flush=True)
             shutil.rmtree(work)
     headings = ["Seconds", *(f"{files:,} x {seconds} s" for files, seconds in SHAPES)]
     print_table(headings, [(name, *(column[name] for column in columns)) for name in columns[0]])

@@ -14,7 +14,8 @@ from earmark.errors import EarmarkError
 from earmark.features.dataset import prepare
 from earmark.recipes.catalog import Catalog
 from earmark.report import events as report
-from earmark.runs.results import load_ensemble, summary
+from earmark.runs import shipping
+from earmark.runs.results import fuse_run, load_ensemble, summary
 from earmark.runs.run import Run
 from earmark.scoring.events import Comparison
 from earmark.training.adapt import plan_for_labels
@@ -46,6 +47,22 @@ def write_songs(folder, count=4):
         rows += [(f"{seed}.wav", *event[:3]) for event in events]
     pd.DataFrame(rows, columns=["fname", "start", "end", "tag"]).to_csv(folder / "annotations.csv", index=False)
     return folder
+
+
+def test_the_model_keeps_one_network_only_where_it_is_nearly_perfect_on_enough_examples(tmp_path, monkeypatch):
+    paths = sorted(write_beeps(tmp_path / "data").rglob("*.wav"))
+    rows = [(path.relative_to(tmp_path / "data"), path.parent.name, 1 + int(path.stem) % 2) for path in paths]
+    pd.DataFrame(rows, columns=["fname", "labels", "fold"]).to_csv(tmp_path / "data/labels.csv", index=False)
+    run = train_in_process(tmp_path / "data", tmp_path / "run", Catalog().plan("scratch", epochs=16), (1, 2))
+    assert earmark.Tagger.load(run.folder).header.folds == (1, 2)
+    monkeypatch.setattr(shipping, "ENOUGH_EXAMPLES", 12)
+    assert fuse_run(run)["model_folds"] == [1] and "keeps only fold 1's network" in summary(run)
+    held_out = read_csv(run.job(fold=1).oof)
+    scores = earmark.Tagger.load(run.folder).tag([tmp_path / "data" / name for name in held_out.index])
+    np.testing.assert_allclose(scores, held_out, atol=1e-3)
+    held_out.iloc[0] = 0  # a miss
+    held_out.to_csv(run.job(fold=1).oof)
+    assert fuse_run(run)["model_folds"] == [1, 2]
 
 
 def events_of(table):

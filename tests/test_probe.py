@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,7 +80,7 @@ def test_a_setting_or_a_base_means_the_fine_tuned_network_alone(tmp_path):
     catalog = Catalog(tmp_path / "mine.toml")
     plans = catalog.plan("default", seed=3), catalog.plan("default", epochs=3), catalog.plan("mine")
     assert [list(plan.by_name) for plan in plans] == [
-        ["default", "yamnet-probe", "whisper-probe"],
+        ["default", "yamnet-probe", "whisper-tiny-probe", "whisper-probe"],
         ["default"],
         ["mine"],
     ]
@@ -120,6 +120,13 @@ def test_default_leaves_out_whisper_without_speech_and_the_network_where_heads_a
     assert (members(network=False), members(network=True)) == (["yamnet-probe"], ["default", "yamnet-probe"])
 
 
+@pytest.mark.parametrize(("wrong", "skips"), [((6, 6, 6), True), ((2, 10, 14), False), ((0, 0, 30), False)])
+def test_no_network_is_trained_where_another_encoder_is_far_ahead_whichever_fold_is_left_out(monkeypatch, wrong, skips):
+    monkeypatch.setattr(search, "held_out_errors", lambda counts: {k: torch.arange(100) < n for k, n in counts.items()})
+    reason = search._why_no_network({"yamnet": dict.fromkeys(range(3), 30), "whisper": dict(enumerate(wrong))})
+    assert reason == ("heads on whisper make a third of YAMNet's errors or fewer" if skips else None)
+
+
 def test_heads_on_a_few_curated_clips_mend_a_noisy_sets_labels_and_never_see_the_validation_fold(run):
     (recipe,) = run.plan.recipes
     dataset, tags = run.dataset(recipe), run.tags
@@ -154,5 +161,5 @@ def test_with_no_weights_default_goes_on_and_says_so_and_a_resumed_run_keeps_its
             Run.start(tmp_path / "quick", Catalog().plan("quick"), dataset)
     assert (list(run.plan.by_name), run.plan.pretrained) == (["scratch"], [])
     said = capsys.readouterr().err
-    assert len(run.record.chosen) == 4 and all(note in said for note in run.record.chosen)
+    assert len(run.record.chosen) == 5 and all(note in said for note in run.record.chosen)
     assert Run.start(folder, plan_for(folder, None, None, {}), dataset).plan == run.plan

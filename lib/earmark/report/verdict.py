@@ -57,14 +57,9 @@ def _measured_on(ensemble: Ensemble, metrics: Mapping[str, Any], folds: Sequence
     return text + " With so few, expect other audio to give quite different figures." * (count < FEW)
 
 
-def _weakest_tag(ensemble: Ensemble, metrics: Mapping[str, Any]) -> str | None:
-    if "events" in metrics:
-        scores = {tag: row["event_f1"] for tag, row in metrics["events_per_tag"].items() if row["events"]}
-    else:
-        table = mistakes.per_tag(ensemble).query("clips > 0")
-        scores = (2 / (1 / table.precision + 1 / table.recall)).fillna(0).to_dict()
-    tag = min(scores, key=scores.__getitem__, default=None)
-    return tag if tag is not None and scores[tag] < GOOD_ENOUGH else None
+def _weakest_tag(ensemble: Ensemble) -> str | None:
+    scores = mistakes.f1_per_tag(ensemble).query("examples > 0").f1
+    return scores.idxmin() if scores.min() < GOOD_ENOUGH else None
 
 
 def _next_steps(ensemble: Ensemble, metrics: Mapping[str, Any], folds: Sequence[int]) -> list[str]:
@@ -75,7 +70,7 @@ def _next_steps(ensemble: Ensemble, metrics: Mapping[str, Any], folds: Sequence[
         steps.append(
             "It has learnt too little to use. Check the labels, and train longer if the loss was still falling."
         )
-    elif (tag := _weakest_tag(ensemble, metrics)) is not None:
+    elif (tag := _weakest_tag(ensemble)) is not None:
         weakest = ", the weakest tag," * (len(ensemble.tags) > 1)
         steps.append(f"Label more examples of <b>{html.escape(tag)}</b>{weakest} and of what is mistaken for it.")
     if ensemble.detection and metrics["events"]["event_f1"] < 1:

@@ -5,19 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from earmark.audio.loudness import SILENT_DB
 from earmark.data.output import write_rows
 from earmark.data.tables import write_table
 from earmark.data.testset import Exam
 from earmark.errors import EarmarkError
 from earmark.files import write_whole
 from earmark.messages import some
-from earmark.recipes.settings import ALL_DATA, HEAD, PROBE, Fusion, Recipe
-from earmark.runs.job import Job
+from earmark.recipes.settings import ALL_DATA, Fusion
 from earmark.runs.run import Run
+from earmark.runs.shipping import NEARLY_PERFECT, shipped_folds, write_model
 from earmark.scoring import mistakes
 from earmark.scoring.decision import Decision
 from earmark.scoring.decoding import Rule
@@ -30,7 +28,6 @@ from earmark.scoring.predictions import score_file
 
 # Validation clips are cleaner than what is scanned, so a threshold leaves 0.5 by 0.1 only for 0.02 more F1.
 MIXTURE_PULL = 0.2
-QUIETER_CLIPS = 0.1  # the quantile that stands for how quiet a tag can be
 
 
 def load_ensemble(run: Run) -> Ensemble:
@@ -68,35 +65,12 @@ def _detection(run: Run, ensemble: Ensemble, fusions: Sequence[Fusion]) -> Detec
     return Detection(clips, run.tags, alternatives, run.plan.finest.frame_rate, ensemble.held_out[rows])
 
 
-def _shipped_jobs(run: Run, recipe: Recipe, folds: Sequence[int]) -> list[Job]:
-    """A probe's heads on all the data stand for those of every fold."""
-    refitted = run.job(recipe.name, ALL_DATA)
-    if recipe.network == PROBE and refitted.finished and list(folds) == run.folds:
-        return [refitted]
-    return [run.job(recipe.name, fold) for fold in folds]
-
-
 def _save_model(run: Run, fusion: Fusion, folds: Sequence[int], **fitted: Any) -> None:
-    """The model file: the members that have any weight, from these folds' jobs. `fitted` goes into its header."""
-    from earmark.tagging.model_file import FILE_NAME, Header, load_model, save_model
-    from earmark.tagging.networks import own_weights
-
-    plan, weights, graphs, encoder = run.plan.fused_by(fusion), {}, {}, None
-    for recipe in plan.recipes:
-        for fold, job in zip(folds, _shipped_jobs(run, recipe, folds), strict=False):
-            own, states = load_model(job.model, of_a_job=True)  # in a blend, it may call its recipe by another name
-            (state,), encoder = states.values(), own.encoder
-            shared = recipe.network in (PROBE, HEAD) and fold != folds[0]
-            weights[recipe.name, fold] = own_weights(state) if shared else state
-            if own.graphs:
-                (graphs[recipe.name],) = own.graphs.values()
-    fitted |= {"layout": run.record.layout, "levels": {} if plan.hears_time else _levels(run)}
-    header = Header(tags=run.record.tags, plan=plan, folds=tuple(folds), graphs=graphs, encoder=encoder, **fitted)
     before = load_metrics(run) if (run.folder / "metrics.json").exists() else None
     if before and (before["folds"], before.get("trained_on_all", False)) != (run.finished_folds, run.trained_on_all):
         for outdated in (run.folder / "submission.csv", run.notebook("05_submission")):  # made by the model that goes
             outdated.unlink(missing_ok=True)
-    save_model(run.folder / FILE_NAME, header, weights)
+    write_model(run, fusion, folds, **fitted)
 
 
 def fuse_run(run: Run) -> dict[str, Any]:
@@ -112,10 +86,11 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     """Write `model.safetensors`, `oof.csv` and `metrics.json`. Gives the metrics."""
     per_fold, figures = ensemble.per_fold(ensemble.scores), ensemble.measure(ensemble.scores)
     folds, fusion, detection = list(per_fold), ensemble.final_fusion, ensemble.detection
+    shipped = shipped_folds(run, ensemble)
     _save_model(
         run,
         fusion,
-        [ALL_DATA] if run.trained_on_all else folds,
+        shipped,
         validation={name: figures[name] for name in METRIC_NAMES if name in figures},
         thresholds=ensemble.thresholds,
         rules=detection.rules if detection else {},
@@ -135,21 +110,13 @@ def save_ensemble(run: Run, ensemble: Ensemble) -> dict[str, Any]:
     metrics |= {"f1": mistakes.f1(ensemble), "thresholds": ensemble.thresholds, "pretrained": run.plan.pretrained}
     kept = run.plan.fused_by(fusion).by_name
     metrics |= {"trained_on_all": run.trained_on_all, "dropped": [name for name in members if name not in kept]}
+    metrics["model_folds"] = ["all" if fold == ALL_DATA else fold for fold in shipped]
     if start := run.record.start:
         metrics["start_from"] = start.model_dump()
     if detection:
         comparison, rules = detection.comparison, {tag: rule.model_dump() for tag, rule in detection.rules.items()}
         metrics |= {"events": comparison.overall(), "events_per_tag": comparison.per_tag(), "rules": rules}
     return _save_metrics(run, metrics | {"fits": fits})
-
-
-def _levels(run: Run) -> dict[str, float]:
-    levels = defaultdict(list)
-    for clip in run.clips:
-        if clip.level is not None and clip.level > SILENT_DB:
-            for tag in clip.tags:
-                levels[tag].append(clip.level)
-    return {tag: round(float(np.quantile(own, QUIETER_CLIPS, method="lower")), 1) for tag, own in levels.items()}
 
 
 def submit_run(run: Run, exam: Exam) -> dict[str, Any]:
@@ -193,6 +160,8 @@ def run_notes(run: Run) -> list[str]:
         notes.append("This model was trained on all the data, so it has no validation score or fitted thresholds.")
     elif metrics.get("trained_on_all"):
         notes.append("The model was trained on all the data. The scores and thresholds come from the folds' jobs.")
+    elif (kept := metrics.get("model_folds", metrics["folds"])) != metrics["folds"]:
+        notes.append(f"The model keeps only fold {kept[0]}'s network, as every tag's F1 is {NEARLY_PERFECT} or more.")
     return [*notes, *(run.record.start.notes if run.record.start else ())]
 
 

@@ -23,6 +23,16 @@ def per_tag(ensemble: Ensemble) -> pd.DataFrame:
     return pd.DataFrame({"clips": truth.sum(axis=0), **columns}, ensemble.tags)
 
 
+def f1_per_tag(ensemble: Ensemble) -> pd.DataFrame:
+    """Each tag's `f1`, and on how many `examples`: its events if it has any, and else its clips."""
+    clips = per_tag(ensemble)
+    table = pd.DataFrame({"f1": (2 / (1 / clips.precision + 1 / clips.recall)).fillna(0), "examples": clips.clips})
+    for tag, row in ensemble.detection.comparison.per_tag().items() if ensemble.detection else ():
+        if row["events"]:
+            table.loc[tag] = row["event_f1"], row["events"]
+    return table
+
+
 def f1(ensemble: Ensemble) -> float:
     """Over all pairs of a clip and a tag."""
     return float(2 * (ensemble.truth & ensemble.decided).sum() / max(1, ensemble.truth.sum() + ensemble.decided.sum()))

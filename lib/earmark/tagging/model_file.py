@@ -38,6 +38,10 @@ class Header(Frozen):
     graphs: dict[str, Graphs] = Field(default_factory=dict)  # by recipe, for the timm networks of format 2
     encoder: "Header | None" = None  # of a model of heads: the network whose vectors they read
 
+    def halved(self) -> "Header":
+        """With half of its folds, and at least the first, which stores what they share."""
+        return self.model_copy(update={"folds": self.folds[: max(1, len(self.folds) // 2)]})
+
 
 def as_arrays(state: State) -> dict[str, np.ndarray]:
     return {

@@ -27,10 +27,10 @@ def _member_shares(fusion: Fusion) -> dict[str, float]:
 def smaller(header: Header) -> Header | None:
     """The model with half its folds or, once it has one, without the member that weighs least.
 
-    Folds go first, since members differ more from each other. The first fold stays: it stores any shared encoder.
+    Folds go first, since members differ more from each other.
     """
     if header.folds[1:]:
-        return header.model_copy(update={"folds": header.folds[: len(header.folds) // 2]})
+        return header.halved()
     weights = _member_shares(header.plan.fusion)
     if not (fusion := without(header.plan.fusion, min(reversed(weights), key=weights.__getitem__))):
         return None

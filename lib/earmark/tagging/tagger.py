@@ -111,8 +111,9 @@ class Tagger:
         self.header, self.tags, self.plan = header, list(header.tags), header.plan
         self.decision = Decision(self.tags, header.thresholds, header.rules)
         self.encoder = Encoder(header, weights)
+        heard_by = header.halved() if fast and self.plan.hears_time and not header.encoder else header
         self.members = {
-            recipe.name: Member.of(header, weights, recipe, partial(example_windows, recipe) if fast else None)
+            recipe.name: Member.of(heard_by, weights, recipe, partial(example_windows, recipe) if fast else None)
             for recipe in self.plan.recipes
         }
         self.head = self.members[self.plan.recipes[0].name].networks(HEAD)[0] if header.encoder else None

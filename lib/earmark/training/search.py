@@ -2,6 +2,7 @@
 
 import statistics
 
+import numpy as np
 import torch
 
 from earmark.audio.decode import blocks
@@ -20,6 +21,7 @@ from earmark.training.vectors import Part, joined, parts_of
 VOICE_TAGS = slice(0, 6)  # of YAMNet's: from "Speech" to "Speech synthesizer"
 VOICED_SCORE, VOICED_SHARE = 0.5, 0.25
 FEW_ERRORS, ENOUGH_WINDOWS = 0.025, 100
+FAR_AHEAD = 3  # times fewer errors
 FULL_RATE, THRIFTY_EPOCHS = 44_100, 2 / 3
 SAMPLED_CLIPS = 15
 OFFLINE_RECIPE = "scratch"
@@ -34,15 +36,24 @@ def _error_rate(parts: dict[int, Part]) -> float:
     return float(torch.cat([*held_out_errors(parts).values()]).float().mean())
 
 
-def _leaves_little(parts: dict[int, Part]) -> bool:
-    """Whether the heads make few errors, with each fold in turn left out, so that no fold decides for itself."""
+def _error_rates(parts: dict[int, Part]) -> np.ndarray:
+    """With each fold in turn left out, so that no fold decides for itself. NaN where the windows are too few."""
     errors = held_out_errors(parts)
     others = [[float(wrong) for fold in errors if fold != left_out for wrong in errors[fold]] for left_out in errors]
-    return all(len(wrong) >= ENOUGH_WINDOWS and sum(wrong) <= FEW_ERRORS * len(wrong) for wrong in others)
+    return np.array([statistics.mean(wrong) if len(wrong) >= ENOUGH_WINDOWS else np.nan for wrong in others])
+
+
+def _why_no_network(tried: dict[str, dict[int, Part]]) -> str | None:
+    """Where words matter more than sound, a network from ImageNet does little better than YAMNet."""
+    rates = {encoder: _error_rates(parts) for encoder, parts in tried.items()}
+    if any((own <= FEW_ERRORS).all() for own in rates.values()):
+        return f"heads on a frozen encoder make under {FEW_ERRORS:.1%} errors"
+    far_ahead = [encoder for encoder, own in rates.items() if (FAR_AHEAD * own <= rates.get(YAMNET, np.nan)).all()]
+    return f"heads on {far_ahead[0]} make a third of YAMNet's errors or fewer" if far_ahead else None
 
 
 def _only_ranks(dataset: Dataset) -> bool:
-    """Whether ranking a clip's tags is the whole task, which is all that `_leaves_little` measures."""
+    """Whether ranking a clip's tags is the whole task, which is all that `_why_no_network` measures."""
     corpus = dataset.corpus
     return len(corpus.tags) > 1 and not corpus.noisy and all(c.tags and c.events is None for c in corpus.curated)
 
@@ -86,8 +97,8 @@ def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
         kept = [min(kept, key=lambda probe: _error_rate(tried[probe.encoder]))]
     networks = plan.networks
     may_skip = networks and plan.search == "thrifty" and not needs.network and _only_ranks(dataset)
-    if may_skip and any(map(_leaves_little, tried.values())):
-        note(f"No network was fine-tuned, as heads on a frozen encoder make under {FEW_ERRORS:.1%} errors.")
+    if may_skip and (reason := _why_no_network(tried)):
+        note(f"No network was fine-tuned, as {reason}.")
         networks = []
     for recipe in networks:
         try:
