@@ -37,6 +37,8 @@ def calls(work: Path, clips: list[Path]) -> dict[str, Callable[[], object]]:
     sample = pd.DataFrame({"fname": [clip.name for clip in clips]} | dict.fromkeys(TAGS, 0))
     truth, scores = np.eye(80)[np.arange(len(clips)) % 80], np.random.default_rng(0).random((len(clips), 80))
 
+    example = max(clips[:10], key=lambda clip: soundfile.read(clip)[0].std())  # some are silent
+
     def submit() -> None:
         sample.to_csv(data / "sample_submission.csv", index=False)
         earmark("submit", run, data, "-o", work / "submission.csv")
@@ -52,8 +54,8 @@ def calls(work: Path, clips: list[Path]) -> dict[str, Callable[[], object]]:
         "`export`": lambda: earmark("export", run, "-o", work / "model.onnx"),
         "`tag`": lambda: earmark("tag", run, audio, "-o", work / "scores.csv"),
         "`scan`": lambda: earmark("scan", run, audio, "-o", work / "events.csv"),
-        "`similar`": lambda: earmark("similar", run, clips[0], audio, "-o", work / "hits.csv"),
-        "`cut`": lambda: earmark("cut", work / "hits.csv", audio, "-o", work / "cut"),
+        "`similar`": lambda: earmark("similar", run, example, audio, "-o", work / "hits.csv"),
+        "`cut`": lambda: earmark("cut", work / "hits.csv", audio, "-o", work / "cut", "--tag=a"),
         "`submit`": submit,
         "`score`": lambda: earmark("score", work / "scores.csv", data / "labels.csv"),
         "`kernel`": lambda: earmark("kernel", run, "-o", work / "bundle"),
