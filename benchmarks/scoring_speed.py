@@ -98,8 +98,13 @@ class Bench:
 
     @cached_property
     def detector(self) -> Path:
-        """What `default` leaves for brief events."""
+        """What `default` leaves for brief events that it finds nearly perfectly."""
         return self._trained("detector", "--fold=1", "--set=epochs=6")
+
+    @cached_property
+    def detectors(self) -> Path:
+        """What it leaves for harder ones."""
+        return self._trained("detectors", "--set=epochs=6")
 
     @cached_property
     def hour(self) -> tuple[Path, list[Event]]:
@@ -120,7 +125,8 @@ class Bench:
     def scan(self) -> Iterator[Row]:
         given = self.hour[0], "-o", self.work / "out.csv"
         theirs = self.earmark("scan", self.old, *given, earlier=True)
-        for name, model in (("`default`", self.default), ("one detector", self.detector)):
+        models = {"`default`": self.default, "one detector": self.detector, "four detectors": self.detectors}
+        for name, model in models.items():
             for flags in ((), ("--fast",)):
                 ours = self.earmark("scan", model, *given, *flags)
                 title = f"`{' '.join(['scan', *flags])}` of a busy hour, {name}, segment F1 {self._f1():.3f}"
@@ -164,7 +170,7 @@ class Bench:
         return self._files(0.3, 2000)
 
     def long(self) -> Iterator[Row]:
-        """A twentieth of 2,000 files, which would take the earlier code ten minutes a command."""
+        """A twentieth of 2,000 files, which would take the earlier code four minutes a command."""
         return self._files(30, 100)
 
     def export(self) -> Iterator[Row]:

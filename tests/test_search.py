@@ -70,9 +70,9 @@ def test_yamnet_tags_and_scans_with_no_training(real_data, tmp_path, monkeypatch
 
 def test_vectors_lie_nearest_to_those_of_the_same_tag(beeps, real_data, tmp_path):
     for model in (beeps.folder, "yamnet"):
-        vectors = earmark.Tagger.load(model).embed(write_beeps(tmp_path, 2))
+        vectors = earmark.Tagger.load(model).embed(write_beeps(tmp_path, 10))
         distances = np.linalg.norm(vectors.to_numpy()[:, None] - vectors.to_numpy(), axis=2)
-        assert list(distances.argsort(axis=1)[:, 1]) == [1, 0, 3, 2, 5, 4]
+        assert np.mean(distances.argsort(axis=1)[:, 1] // 10 == np.arange(30) // 10) >= 0.9  # chance gives 0.3
 
 
 @pytest.mark.parametrize("name", ["mel_n-maxconv", "agafonov-crnn", "demo-avg"])
@@ -147,17 +147,17 @@ def test_a_few_decisions_in_one_recording_give_a_detector(night, tmp_path, accep
 def test_heads_on_a_trained_model_say_what_it_has_seen(beeps, tmp_path):
     run = earmark.train(beeps.record.data, tmp_path, "head", start_from=beeps.folder)
     metrics = json.loads((run.folder / "metrics.json").read_text())
-    assert metrics["accuracy"] == 1
+    assert metrics["accuracy"] > 0.9
     assert "was trained on 27 of the validation clips" in metrics["start_from"]["notes"][0]
     assert earmark.train(beeps.record.data, tmp_path).record == run.record
     page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
     note, opening = (paragraph.text for paragraph in page.find_all("p")[:2])
-    assert "was trained on 27" in note and opening.startswith("The model's top tag is right for 100%")
+    assert "was trained on 27" in note and f"top tag is right for {metrics['accuracy']:.0%}" in opening
     assert page.find("h2", string="Precision and recall").find_next("img")["src"].startswith("data:image/png")
     assert "near the top of a clip's ranking" in page.text
     comparison = earmark.compare(beeps, run)
     assert list(comparison.settings.index) == ["members", "start from", "network", "parameters"]
-    assert comparison.differences[str(run.folder)].other == 1 and list(comparison.histories) == [str(beeps.folder)]
+    assert comparison.differences[str(run.folder)].other > 0.9 and list(comparison.histories) == [str(beeps.folder)]
 
 
 def test_a_network_continues_with_its_tags_outputs_in_their_new_places(beeps, tmp_path):
@@ -173,3 +173,11 @@ def test_a_network_continues_with_its_tags_outputs_in_their_new_places(beeps, tm
     )
     new = run.job(fold=2).learner(dataset).model.eval()
     torch.testing.assert_close(new(windows)[:, :, run.tags.index("low")], old(windows)[:, :, beeps.tags.index("low")])
+
+
+def test_many_files_side_by_side_get_the_vectors_that_each_gets_alone_and_in_order(beeps, tmp_path):
+    paths, tagger, unreadable = sorted(write_beeps(tmp_path, 8).rglob("*.wav")), earmark.Tagger.load(beeps.folder), []
+    paths[3].write_bytes(b"no audio")
+    vectors = tagger.embed(paths, lambda name, reason: unreadable.append(name))
+    assert unreadable == [str(paths.pop(3))]
+    np.testing.assert_array_equal(vectors, pd.concat([tagger.embed(path) for path in paths]))

@@ -4,7 +4,7 @@ import functools
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -21,11 +21,11 @@ from earmark.listening.tag import name_unreadable
 from earmark.listening.work import Scanned, Settings, Task, can_share_threads, draw_timeline, scan_recording
 from earmark.messages import counted, duration, say
 from earmark.tagging.batching import threads
+from earmark.tagging.many import MANY_FILES, is_small
 
 Result = TypeVar("Result")
 
 PROGRESS_SECONDS = 15  # in lines, since a long recording has a bar of its own
-MANY_FILES, SMALL_BYTES = 16, 1 << 20
 
 
 def scan_files(
@@ -72,12 +72,6 @@ def _executor(scheduler: str | None, jobs: int | None, recordings: int, inputs: 
         executor.stop()
 
 
-def _is_small(task: Task) -> bool:
-    with suppress(OSError):
-        return task.source.path.stat().st_size <= SMALL_BYTES
-    return False
-
-
 class _Scan:
     """Begins with what the store has. Events are `printed` in the recordings' order, whichever finishes first."""
 
@@ -118,9 +112,9 @@ class _Scan:
                 say(f"{did} {count:,} of {total:,} recordings, about {duration(left)} left")
 
     def _scans(self, executor: Executor, work: Callable[[Task], Result]) -> Iterator[tuple[Task, Result]]:
-        """A small file has too few windows for all the cores, so many such go side by side, on threads."""
+        """Many small files go side by side, on threads."""
         is_alone = isinstance(executor, LocalExecutor) and executor.capacity() == 1
-        small = {task.name: task for task in self.new if is_alone and _is_small(task)}
+        small = {task.name: task for task in self.new if is_alone and is_small(task.source)}
         if len(small) < MANY_FILES or not can_share_threads(self.settings):
             small = {}
         if small:

@@ -14,7 +14,7 @@ from earmark.features.levels import levelled, peak_normalised
 from earmark.files import digest_of
 from earmark.graphs.stored import VECTORS, is_portable
 from earmark.recipes.settings import PROBE, YAMNET, Plan
-from earmark.tagging.batching import outputs_of
+from earmark.tagging.batching import is_module, outputs_of
 from earmark.tagging.model_file import ENCODER, Header, State, Weights, as_arrays
 from earmark.tagging.parts import Member
 from earmark.tagging.scorer import require_finite
@@ -64,6 +64,10 @@ class Encoder:
     def preparation(self) -> Callable[[np.ndarray], np.ndarray]:
         """What is done to its windows, if it hears time."""
         return peak_normalised if self.recipe.feature.is_waveform else levelled
+
+    def is_thread_safe(self) -> bool:
+        """Torch's settings for scoring are the whole process's."""
+        return not any(map(is_module, self.member.networks(VECTORS)))
 
     def blocks(self, audio: Source | Sound) -> Iterator[Block]:
         """The vectors of a recording, a minute at a time. Raises `UnreadableAudio`."""

@@ -14,9 +14,9 @@ from torch.nn import functional as F
 from earmark.audio.decode import Sound, decode, length_of
 from earmark.audio.source import Source
 from earmark.errors import EarmarkError, UnreadableAudio
-from earmark.messages import progress_bar
 from earmark.networks.head import Whitening
 from earmark.tagging.encoder import STEPS_PER_SECOND, Block, Encoder
+from earmark.tagging.many import each_readable
 from earmark.tagging.vector_cache import VectorCache
 
 LONGEST_EXAMPLE_SECONDS = 60
@@ -100,15 +100,13 @@ def search(
     on_unreadable: Callable[[str, UnreadableAudio], object],
 ) -> list[Hit]:
     """The best stretches. A score is a cosine, after what is usual in these recordings has been taken from both."""
+
+    def moments_of(audio: Source | Sound) -> Tensor:
+        return sum((Whitening.moments(_sample(block)) for block in cache.blocks(audio)), torch.zeros(()))
+
     readable, moments = {}, torch.zeros(())
-    with progress_bar(len(recordings), "vectors", "recording") as bar:
-        for name, source in recordings.items():
-            try:
-                moments = moments + sum(Whitening.moments(_sample(block)) for block in cache.blocks(source))
-                readable[name] = source
-            except UnreadableAudio as reason:
-                on_unreadable(name, reason)
-            bar.update()
+    for name, own in each_readable(recordings, moments_of, on_unreadable, "vectors", cache.encoder.is_thread_safe):
+        readable[name], moments = recordings[name], moments + own
     if not readable:
         return []
     whitening = Whitening.fitted(moments)

@@ -29,6 +29,7 @@ from earmark.tagging.encoder import Encoder
 from earmark.tagging.examples import example_windows
 from earmark.tagging.frame_scorer import FrameScorer, FrameStream, scorer_of
 from earmark.tagging.head_scorer import SCAN_CACHE_BYTES, HeadScanner, step_scores
+from earmark.tagging.many import each_readable
 from earmark.tagging.model_file import Header, Weights
 from earmark.tagging.parts import Member
 from earmark.tagging.presence import Presence
@@ -75,20 +76,6 @@ def _named(audio: Audio, rate: int | None) -> Clips:
     if any(are_paths) or rate is None:
         raise EarmarkError("give either paths, or arrays of samples with their rate, such as rate=44100")
     return {str(place): from_array(item, rate) for place, item in enumerate(items)}
-
-
-def _each(
-    clips: Clips, work: Callable[[Source | Sound], np.ndarray], on_unreadable: OnUnreadable, doing: str
-) -> dict[str, np.ndarray]:
-    results = {}
-    with progress_bar(len(clips), doing) as bar:
-        for name, audio in clips.items():
-            try:
-                results[name] = work(audio)
-            except UnreadableAudio as reason:
-                on_unreadable(name, reason)
-            bar.update()
-    return results
 
 
 class Tagger:
@@ -170,7 +157,8 @@ class Tagger:
         """
         import pandas as pd
 
-        vectors = _each(_named(paths, rate), self.encoder.summary, on_unreadable, "embedding")
+        clips, encoder = _named(paths, rate), self.encoder
+        vectors = dict(each_readable(clips, encoder.summary, on_unreadable, "embedding", encoder.is_thread_safe))
         return pd.DataFrame(np.array([*vectors.values()], np.float32), index=pd.Index(list(vectors), name="fname"))
 
     def similar(
@@ -277,8 +265,8 @@ class Tagger:
             def score(audio: Source | Sound) -> np.ndarray:
                 return pooled_over_time(step_scores(head, self._vectors.blocks(audio))[0]).astype(np.float32)
 
-            scored = _each(clips, score, on_unreadable, "tagging")
-            return {name: Tagged(scores, self.decision.heard(scores)) for name, scores in scored.items()}
+            scored = each_readable(clips, score, on_unreadable, "tagging", self.encoder.is_thread_safe)
+            return {name: Tagged(scores, self.decision.heard(scores)) for name, scores in scored}
         names, tagged = list(clips), {}
         step = CLIPS_PER_CORE * (cores() if len(names) > CLIPS_PER_CORE else 1)
         with progress_bar(len(names), "tagging") as bar:
