@@ -30,7 +30,7 @@ def on_all_cores(
     results = []
     with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores() if items[1:] else 1) as pool:
         try:
-            for result in pool.map(work, items):
+            for result in (pool.map if items[1:] else map)(work, items):  # a thread costs as much as a short clip
                 results.append(result)
                 tick()
         finally:
