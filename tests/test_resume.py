@@ -30,7 +30,8 @@ from earmark.recipes.catalog import Catalog
 from earmark.training.learner import make_learner
 from helpers import environment, read_csv, run_earmark, write_tones
 
-RECIPE = ["--recipe", "demo-avg", "--set", "epochs=12", "--set", "swa_share=0.5", "--fold", "1", "--fold", "2"]
+# A killed command's kernels take a second to go, so some seconds of epochs must remain.
+RECIPE = ["--recipe", "demo-avg", "--set", "epochs=30", "--set", "swa_share=0.8", "--fold", "1", "--fold", "2"]
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +171,7 @@ def test_a_run_survives_ctrl_c_a_kill_and_a_full_disk(data, undisturbed, tmp_pat
 def test_a_run_keeps_its_record(undisturbed):
     record = json.loads((undisturbed / "run.json").read_text())
     assert record["packages"]["numpy"] == np.__version__ and record["plan"]["recipes"][0]["seed"] == 0
-    assert re.search(r"threads 1, .*epoch 12 of 12: loss .*finished in", log_of(undisturbed), re.S)
+    assert re.search(r"threads 1, .*epoch 30 of 30: loss .*finished in", log_of(undisturbed), re.S)
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -14,9 +13,6 @@ from earmark.execution.drive import drive
 from earmark.execution.executor import Executor
 from earmark.execution.notebooks import Step
 from earmark.runs.run import Run
-
-if TYPE_CHECKING:
-    pass
 
 
 def looking_steps(run: Run) -> list[Step]:

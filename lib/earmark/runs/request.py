@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from earmark.labels.choices import Choices, Columns, Tables
 from earmark.labels.reading import read_data
@@ -12,9 +12,6 @@ from earmark.runs.budget import Budget, parse_time
 from earmark.runs.job import START_FILE
 from earmark.runs.run import RECORD, Run, fold_number, plan_for, usual_choices
 from earmark.runs.train import train_plan
-
-if TYPE_CHECKING:
-    pass
 
 
 class Request(NamedTuple):

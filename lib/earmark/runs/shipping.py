@@ -18,7 +18,7 @@ QUIETER_CLIPS = 0.1  # the quantile that stands for how quiet a tag can be
 
 
 def shipped_folds(run: Run, ensemble: Ensemble) -> list[int]:
-    """Every finished fold, since their mean beats any one network; or one, where that leaves the others no errors."""
+    """Every finished fold, since their mean beats any one network, unless one is nearly perfect by itself."""
     if run.trained_on_all:
         return [ALL_DATA]
     folds, figures = run.finished_folds, f1_per_tag(ensemble)
