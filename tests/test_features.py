@@ -120,7 +120,8 @@ def test_random_windows_stay_inside_the_cut_but_reach_all_of_an_uncut_clip():
     assert 8500 < training_starts(9000, WINDOWS_2018, 500, rng).max() <= 9000 - 315
 
 
-@given(st.sampled_from([12, 16, 24]), st.integers(13, 70), st.floats(30, 60), st.sampled_from([128, 192, 512]))
+# Where the bins reach above 0.4 of the rate, librosa's versions differ in when they halve it.
+@given(st.sampled_from([12, 16, 24]), st.integers(13, 70), st.floats(30, 50), st.sampled_from([128, 192, 512]))
 @pytest.mark.filterwarnings("ignore")
 def test_any_cqt_matches_librosa(per_octave, bins, fmin, hop):
     layout = {"bins_per_octave": per_octave, "fmin": fmin * 2 ** (6 - bins / per_octave)}  # no early downsampling
