@@ -79,7 +79,6 @@ def main() -> None:
             work = Path(folder) / "work"
             clips = write_competition(work / "data", audio, files, seconds)
             columns.append({name: f"{seconds_of(call):.2f}" for name, call in calls(work, clips).items()})
-            print(f"{files:,} x {seconds} s: {columns[-1]}", flush=True)
             shutil.rmtree(work)
     headings = ["Seconds", *(f"{files:,} x {seconds} s" for files, seconds in SHAPES)]
     print_table(headings, [(name, *(column[name] for column in columns)) for name in columns[0]])

@@ -24,23 +24,15 @@ def spectra_of(frames: np.ndarray) -> np.ndarray:
     return scipy.fft.rfft(frames * hann(frames.shape[1]), overwrite_x=True)
 
 
-def _frames(samples: np.ndarray, fft: int, hop: int) -> np.ndarray:
-    return sliding_window_view(np.pad(samples, fft // 2, mode="reflect"), fft)[::hop]
-
-
 def magnitude_blocks(samples: np.ndarray, fft: int, hop: int) -> Iterator[np.ndarray]:
     """`stft_magnitude`, some frames at a time."""
-    frames = _frames(samples, fft, hop)
+    frames = sliding_window_view(np.pad(samples, fft // 2, mode="reflect"), fft)[::hop]
     return (np.abs(spectra_of(frames[block])) for block in frame_blocks(len(frames), fft, 4 * BLOCK_SAMPLES))
 
 
 def stft_magnitude(samples: np.ndarray, fft: int, hop: int) -> np.ndarray:
     """(frames, bins), with the ends reflected."""
-    frames = _frames(samples, fft, hop)
-    magnitude = np.empty((len(frames), fft // 2 + 1), dtype=np.float32)
-    for block in frame_blocks(*frames.shape):
-        np.abs(spectra_of(frames[block]), out=magnitude[block])
-    return magnitude
+    return np.concatenate([*magnitude_blocks(samples, fft, hop)])
 
 
 def inverse_stft(blocks: Iterable[np.ndarray], fft: int, hop: int, length: int) -> np.ndarray:

@@ -66,7 +66,7 @@ def _loaded(settings: Settings) -> tuple["Tagger", Callable[[Source, str], Findi
 
 def can_share_threads(settings: Settings) -> bool:
     """Whether threads of this process may each scan a recording. It loads the model."""
-    return _loaded(settings)[0].is_thread_safe
+    return _loaded(settings)[0].is_thread_safe()
 
 
 def scan_recording(settings: Settings, task: Task) -> Scanned | UnreadableAudio:

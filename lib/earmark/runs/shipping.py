@@ -21,10 +21,14 @@ def shipped_folds(run: Run, ensemble: Ensemble) -> list[int]:
     """Every finished fold, since their mean beats any one network, unless one is nearly perfect by itself."""
     if run.trained_on_all:
         return [ALL_DATA]
-    folds, figures = run.finished_folds, f1_per_tag(ensemble)
+    folds = run.finished_folds
     has_networks = run.plan.fused_by(ensemble.final_fusion).networks and run.plan.name != HEAD
-    is_enough = figures.f1.min() >= NEARLY_PERFECT and figures.examples.min() >= ENOUGH_EXAMPLES
-    return folds[:1] if has_networks and run.plan.hears_time and folds == run.folds and is_enough else folds
+    return folds[:1] if has_networks and run.plan.hears_time and folds == run.folds and _is_enough(ensemble) else folds
+
+
+def _is_enough(ensemble: Ensemble) -> bool:
+    figures = f1_per_tag(ensemble)
+    return bool(figures.f1.min() >= NEARLY_PERFECT and figures.examples.min() >= ENOUGH_EXAMPLES)
 
 
 def _jobs(run: Run, recipe: Recipe, folds: Sequence[int]) -> list[Job]:

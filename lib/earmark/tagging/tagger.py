@@ -138,14 +138,9 @@ class Tagger:
         """
         import pandas as pd
 
-        clips, find, events, starts = _named(paths, rate), self.finder(**options), {}, {}
-        for name, audio in clips.items():
-            try:
-                found = find(audio, name)
-            except UnreadableAudio as reason:
-                on_unreadable(name, reason)
-            else:
-                events[name], starts[name] = found.events, found.start
+        clips, find, events, starts = _named(paths, rate), partial(self.finder(**options), name="recording"), {}, {}
+        for name, found in each_readable(clips, find, on_unreadable, "scanning", self.is_thread_safe):
+            events[name], starts[name] = found.events, found.start
         headings, *rows = event_table(events, starts)
         return pd.DataFrame(rows, columns=list(headings))
 
@@ -206,7 +201,6 @@ class Tagger:
     def _vectors(self) -> VectorCache:
         return VectorCache(self.encoder, SCAN_CACHE_BYTES)
 
-    @property
     def is_thread_safe(self) -> bool:
         """Whether several threads may use it at once. Torch's settings for scoring are the whole process's."""
         scorers = self.scorers.values()
@@ -240,7 +234,7 @@ class Tagger:
             return HeadScanner(self.head, self._vectors, rules, self.plan.finest.frame_rate)
         return Scanner(self.plan, self._frame_scorers, rules, overlap)
 
-    def finder(self, **options: Any) -> Callable[[Source | Sound, str], Findings]:
+    def finder(self, **options: Any) -> Callable[..., Findings]:
         """A function that scans one recording, given with its name. The options are those of `scan`."""
         scanner = self._scanner(**options)
 
