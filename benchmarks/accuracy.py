@@ -85,8 +85,7 @@ def without_yamnet() -> dict[str, str]:
     plan = Catalog().plan("default")
     for name in plan.backbones:
         backbone_folder(name)
-    for probe in plan.probes[1:]:
-        hub_folder(probe.encoder)
+    hub_folder(next(probe.encoder for probe in plan.probes if not probe.uses_yamnet))
     return {FOLDERS_VARIABLE: "", "HF_HUB_OFFLINE": "1"}
 
 

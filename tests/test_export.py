@@ -28,14 +28,14 @@ from test_formats import MODELS, formula_scores
 EVENTS = (0.1, 0.5, "low"), (3, 4, "high"), (60.2, 60.9, "middle")
 
 
-def assert_exports(model, path, embeds=True, longest=7.3):
+def assert_exports(model, path, embeds=True, shortest=1, longest=7.3):
     """For one sample, less than a frame, less than a window, silence, and several windows in a batch."""
     export_model(model, path)
     session, tagger = onnxruntime.InferenceSession(path), earmark.Tagger.load(model)
     rate = int(session.get_modelmeta().custom_metadata_map["sample_rate"])
     sound = resample(Sound(recording(62, *EVENTS), RATE), rate).samples
     pair = np.stack([sound, sound[::-1]])[:, : int(longest * rate) + 1]
-    for batch in (sound[None, :1], sound[None, :101], sound[None, : rate // 3], 0 * sound[None, :rate], pair):
+    for batch in (*(sound[None, :size] for size in (shortest, 101, rate // 3)), 0 * sound[None, :rate], pair):
         scores, *embedding = session.run(None, {"waveform": batch})
         np.testing.assert_allclose(scores, tagger.tag(list(batch), rate=rate), atol=1e-3)
         assert len(embedding) == embeds

@@ -23,7 +23,7 @@ from earmark.runs.blend import blend
 from earmark.runs.probes import solve_probes
 from earmark.runs.results import fuse_run
 from earmark.runs.run import Run, plan_for
-from earmark.training import search, vectors
+from earmark.training import trials, vectors
 from earmark.training.adapt import adapted
 from earmark.training.choice import Needs, choose_members
 from earmark.training.judging import judged_examples
@@ -79,10 +79,10 @@ def test_a_setting_or_a_base_means_the_fine_tuned_network_alone(tmp_path):
     (tmp_path / "mine.toml").write_text('[recipes.mine]\nbase = "default"\n')
     catalog = Catalog(tmp_path / "mine.toml")
     plans = catalog.plan("default", seed=3), catalog.plan("default", epochs=3), catalog.plan("mine")
-    assert [list(plan.by_name) for plan in plans] == [
-        ["default", "yamnet-probe", "whisper-tiny-probe", "whisper-probe"],
-        ["default"],
-        ["mine"],
+    assert [(bool(plan.probes), [recipe.name for recipe in plan.networks]) for plan in plans] == [
+        (True, ["default"]),
+        (False, ["default"]),
+        (False, ["mine"]),
     ]
 
 
@@ -115,16 +115,10 @@ def test_default_leaves_out_whisper_without_speech_and_the_network_where_heads_a
     def members(**needs):
         return list(choose_members(Catalog().plan("default"), dataset, Needs(**needs)).plan.by_name)
 
-    assert members(network=False) == ["default", "yamnet-probe"]  # too few clips to tell
-    monkeypatch.setattr(search, "ENOUGH_WINDOWS", 40)
-    assert (members(network=False), members(network=True)) == (["yamnet-probe"], ["default", "yamnet-probe"])
-
-
-@pytest.mark.parametrize(("wrong", "skips"), [((6, 6, 6), True), ((2, 10, 14), False), ((0, 0, 30), False)])
-def test_no_network_is_trained_where_another_encoder_is_far_ahead_whichever_fold_is_left_out(monkeypatch, wrong, skips):
-    monkeypatch.setattr(search, "held_out_errors", lambda counts: {k: torch.arange(100) < n for k, n in counts.items()})
-    reason = search._why_no_network({"yamnet": dict.fromkeys(range(3), 30), "whisper": dict(enumerate(wrong))})
-    assert reason == ("heads on whisper make a third of YAMNet's errors or fewer" if skips else None)
+    every = ["default", "yamnet-probe", "yamnet-views-probe", "yamnet-pitch-probe"]
+    assert members(network=False) == every  # too few clips to tell
+    monkeypatch.setattr(trials, "ENOUGH_WINDOWS", 40)
+    assert (members(network=False), members(network=True)) == (["yamnet-probe"], every)
 
 
 def test_heads_on_a_few_curated_clips_mend_a_noisy_sets_labels_and_never_see_the_validation_fold(run):
@@ -161,5 +155,5 @@ def test_with_no_weights_default_goes_on_and_says_so_and_a_resumed_run_keeps_its
             Run.start(tmp_path / "quick", Catalog().plan("quick"), dataset)
     assert (list(run.plan.by_name), run.plan.pretrained) == (["scratch"], [])
     said = capsys.readouterr().err
-    assert len(run.record.chosen) == 5 and all(note in said for note in run.record.chosen)
+    assert len(run.record.chosen) == 6 and all(note in said for note in run.record.chosen)
     assert Run.start(folder, plan_for(folder, None, None, {}), dataset).plan == run.plan

@@ -144,6 +144,9 @@ def training_bundle(
     watch = Stopwatch(tags=2)
     for recipe in plan.networks:
         watch.speed(recipe)  # a recipe that cannot run should fail here, not on Kaggle
+    if plan.search == "thrifty":  # it seldom uses them, and they would add over a gigabyte to the upload
+        larger = [recipe for recipe in plan.probes if not recipe.uses_yamnet][1:]
+        plan = plan.with_members([recipe for recipe in plan.recipes if recipe not in larger], plan.search)
     jobs, epochs = len(plan.recipes) * (len(set(folds)) or FOLDS), max(recipe.epochs for recipe in plan.recipes)
     note = (
         f"The kernel trains {counted(jobs, 'job')} of {counted(epochs, 'epoch')}. "

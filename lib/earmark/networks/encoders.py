@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from earmark.errors import EarmarkError
 from earmark.migrations import Graph
 from earmark.networks.detector import Detector
-from earmark.networks.probe import as_log_mel
+from earmark.networks.frozen_yamnet import as_log_mel
 from earmark.networks.waveform_encoder import WaveformEncoder
 from earmark.networks.yamnet import YAMNet
 

@@ -7,19 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from earmark.features.levels import DB_PER_UNIT
-from earmark.features.yamnet import LOG_OFFSET
+from earmark.networks.frozen_yamnet import FrozenYamnet
 from earmark.networks.head import Whitening
-from earmark.networks.yamnet import PATCH_FRAMES, TAG_COUNT, YAMNet, frames_per_step
+from earmark.networks.yamnet import TAG_COUNT
+from earmark.recipes.settings import Recipe
 
-WINDOW_LAYERS, STEP_LAYERS = (12, 14, 16, 18, 20, 21, 22, 23, 24), (12, 16, 20, 24)
-STEP_FRAMES = 32  # of YAMNet's
-LEVEL = 70  # the norm of a window's loudest frame, as YAMNet hears it
 KERNEL_SHARPNESS = 2.0
 # Ridge scores become probabilities by a sigmoid of this slope about this midpoint.
 STEP_SLOPE, STEP_MIDPOINT = 14, 0.33
 WINDOW_SLOPE, WINDOW_MIDPOINT = 10, 0.2
 LEAST_SOUNDING, MOST_FAVOUR, FAVOUR_SLOPE = 0.003, 0.85, 5
+MOST_OVER_LOUDEST = 10  # times the highest step score of any tag, so that a raised tag does not fill the pauses
 LEAST_SUPPORT, EXPLAINED_SUPPORT = 0.7, 0.5
 STEADY_QUANTILE, STEADY_DOUBT = 0.2, 0.6
 SILENCE_TAG = 494
@@ -30,27 +28,17 @@ class Encoded(NamedTuple):
 
     window: Tensor  # (batch, 2, dimensions): each dimension's usual size over time, and its deviation
     steps: Tensor  # (batch, steps, dimensions)
-    audioset: Tensor  # (batch, 521, patches): the scores of YAMNet's own tags; no patches for other encoders
-
-
-def as_log_mel(windows: Tensor) -> Tensor:
-    """Levelled windows to YAMNet's input, with each one's loudest frame at `LEVEL`."""
-    magnitudes = 10 ** ((windows - windows.amax(dim=(2, 3), keepdim=True)) * (DB_PER_UNIT / 20))
-    return (magnitudes * (LEVEL / magnitudes.norm(dim=2, keepdim=True).amax(dim=3, keepdim=True)) + LOG_OFFSET).log()
+    audioset: Tensor  # (batch, 521, patches): the scores of YAMNet's own tags; no patches where it has none
 
 
 def encode(encoder: nn.Module, windows: Tensor, audioset: bool = True) -> Encoded:
-    """`encoder` is YAMNet or a `WaveformEncoder`, and `windows` are (batch, 1, bins, frames)."""
+    """`encoder` is a `FrozenYamnet` or a `WaveformEncoder`, and `windows` are (batch, 1, bins, frames)."""
     no_opinion = windows.new_zeros(windows.shape[0], TAG_COUNT, 0)
-    if not isinstance(encoder, YAMNet):
-        window, pooled_steps = encoder(windows)
-        return Encoded(window, pooled_steps, no_opinion)
-    log_mel = as_log_mel(windows)
-    maps = dict(zip(WINDOW_LAYERS, (x.float() for x in encoder.forward_features(log_mel, WINDOW_LAYERS)), strict=True))
-    summary = [torch.stack([layer.amax(dim=2), layer.std(dim=2)], dim=1) for layer in maps.values()]
-    steps = [F.max_pool1d(maps[n], STEP_FRAMES // frames_per_step(n), ceil_mode=True) for n in STEP_LAYERS]
-    own_tags = encoder(log_mel, hop=PATCH_FRAMES).float().sigmoid() if audioset else no_opinion
-    return Encoded(torch.cat(summary, dim=2).sqrt(), torch.cat(steps, dim=1).mT.sqrt(), own_tags)
+    if not isinstance(encoder, FrozenYamnet):
+        window, steps = encoder(windows)
+        return Encoded(window, steps, no_opinion)
+    own_tags = encoder.own_tags(windows) if audioset and encoder.knows_its_tags else no_opinion
+    return Encoded(*encoder.vectors(windows), own_tags)
 
 
 class WindowHead(nn.Module):
@@ -100,15 +88,17 @@ class Heads(nn.Module):
         step = StepHead(whitening("step"), state[f"{prefix}step.centres"], state[f"{prefix}step.weight"])
         return cls(WindowHead(whitening("window"), state[f"{prefix}window.weight"]), step, state[f"{prefix}familiar"])
 
-    def forward(self, encoded: Encoded) -> Tensor:
-        """Scores, (batch, tags, steps)."""
+    def forward(self, encoded: Encoded, trusts_window: bool = False) -> Tensor:
+        """Scores, (batch, tags, steps). `trusts_window` is the recipe's."""
         ranked, timed = self.window(encoded.window)[:, :, None], self.step(encoded.steps).mT
         margin = (self._supported(timed, encoded.audioset) if encoded.audioset.shape[2] else timed) - STEP_MIDPOINT
         sounding = (STEP_SLOPE * margin).sigmoid().clamp(min=LEAST_SOUNDING)
         # The window head is the better judge of which tag it is, so its favourite peaks nearly as high as any tag.
-        peaks = sounding.amax(dim=2, keepdim=True)
-        favour = MOST_FAVOUR * (FAVOUR_SLOPE * (ranked - ranked.amax(dim=1, keepdim=True))).exp()
+        peaks, behind = sounding.amax(dim=2, keepdim=True), ranked - ranked.amax(dim=1, keepdim=True)
+        favour = behind.exp() if trusts_window else MOST_FAVOUR * (FAVOUR_SLOPE * behind).exp()
         raised = sounding * (peaks.amax(dim=1, keepdim=True) / peaks) ** favour
+        if trusts_window:
+            raised = torch.minimum(raised, MOST_OVER_LOUDEST * sounding.amax(dim=1, keepdim=True))
         return (WINDOW_SLOPE * (ranked - WINDOW_MIDPOINT)).sigmoid() * raised
 
     def _supported(self, timed: Tensor, audioset: Tensor) -> Tensor:
@@ -134,8 +124,9 @@ class Heads(nn.Module):
 class Probe(nn.Module):
     """Windows to logits (batch, 2, tags, frames), as a `Detector`'s. The heads of several folds share one encoder."""
 
-    def __init__(self, encoder: nn.Module, heads: Sequence[Heads]) -> None:
+    def __init__(self, encoder: nn.Module, heads: Sequence[Heads], recipe: Recipe) -> None:
         super().__init__()
+        self.trusts_window = recipe.trusts_window
         self.encoder, self.heads = encoder.requires_grad_(False), nn.ModuleList(heads)
 
     def encoded(self, windows: Tensor) -> Encoded:
@@ -143,6 +134,6 @@ class Probe(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         encoded = self.encoded(windows)
-        scores = torch.stack([heads(encoded) for heads in self.heads]).mean(dim=0)
+        scores = torch.stack([heads(encoded, self.trusts_window) for heads in self.heads]).mean(dim=0)
         logits = F.interpolate(scores, windows.shape[3], mode="linear").logit(1e-7)
         return torch.stack([logits, logits], dim=1)  # so that in a product, another member's onsets keep their share

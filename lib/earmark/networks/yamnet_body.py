@@ -5,7 +5,7 @@ from collections import deque
 from torch import Tensor, nn
 
 from earmark.networks.backbones import freeze_first
-from earmark.networks.probe import as_log_mel
+from earmark.networks.frozen_yamnet import as_log_mel
 from earmark.networks.yamnet import LAYERS, YAMNet
 
 DEPTH = 23  # convolutions, up to the last of stride 16

@@ -1,7 +1,7 @@
 """Frozen, validated settings. A resolved recipe holds all that is needed to train it again or to tag with it."""
 
 from collections.abc import Container, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -30,6 +30,21 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class View(NamedTuple):
+    """One way to play a window to a frozen YAMNet."""
+
+    flattening: Share  # how much of each band's mean level is taken off
+    level: PositiveFloat  # the norm of the loudest frame's magnitudes
+
+
+PLAIN_VIEW = View(0, 70)
+
+
+def yamnet_band(rate: int) -> tuple[float, float]:
+    """125 to 7,500 Hz at its own rate. It hears audio of a higher rate slowed down, and so in a higher band."""
+    return rate / 128, rate * 15 / 32
+
+
 class Feature(Frozen):
     """How samples become a spectrogram. With no `silence` method, it keeps its times and its levels in dB."""
 
@@ -48,8 +63,9 @@ class Feature(Frozen):
     def _band_fits_the_rate(self) -> Self:
         if not self.fmin < (self.fmax or self.rate / 2) <= self.rate / 2:
             raise ValueError("a feature needs fmin < fmax <= rate / 2")
-        if self.transform == "yamnet" and (self.rate, self.hop, self.bins) != (16000, 160, 64):
-            raise ValueError("YAMNet's front end needs rate=16000, hop=160 and bins=64")
+        shape = self.hop, self.bins, (self.fmin, self.fmax)
+        if self.transform == YAMNET and shape != (160, 64, yamnet_band(self.rate)):
+            raise ValueError("YAMNet's front end needs hop=160, bins=64, fmin=rate/128 and fmax=rate*15/32")
         if self.is_waveform and not (self.bins == self.hop and self.keeps_time):
             raise ValueError("a waveform needs bins equal to hop, and silence=none")
         return self
@@ -150,6 +166,9 @@ class Recipe(Frozen):
     # The rest go beyond the papers, whose recipes leave them as they are here.
     backbone: str = ""
     encoder: str = ""  # of a probe
+    views: Annotated[tuple[View, ...], Field(min_length=1)] = (PLAIN_VIEW,)  # of a probe on YAMNet
+    keeps_pitch: bool = False  # such a probe reads early layers band by band, at the audio's own rate if it adapts
+    trusts_window: bool = False  # a probe's window head overrules its step head: better ranks, more false events
     frozen: Annotated[float, Field(ge=0, lt=1)] = 0
     optimiser: Literal["adam", "muon"] = "adam"
     weight_decay: NonNegativeFloat = 0
@@ -182,6 +201,8 @@ class Recipe(Frozen):
             raise ValueError("YAMNet hears only feature=yamnet, with activation=sigmoid; for a band, use default")
         if self.feature.is_waveform != (self.encoder not in ("", YAMNET)):
             raise ValueError("an encoder other than YAMNet needs feature=waveform, which no other network takes")
+        if self.encoder != YAMNET and (self.keeps_pitch or self.views != (PLAIN_VIEW,)):
+            raise ValueError("views and keeps_pitch need encoder=yamnet")
         if self.loss in ("bce", "focal") and self.activation != "sigmoid":
             raise ValueError(f"loss={self.loss} needs activation=sigmoid")
         return self

@@ -15,7 +15,7 @@ JOB_SECONDS = 3  # to start a job and to save it
 UNTIMED_WORK = 1.5  # the optimiser and the mixing, which the estimate leaves out
 LEAST_SHARE = 0.15  # of its recipe, below which a network adds nothing to a probe
 LEAST_EPOCHS = 6
-LARGE_ENCODER_COST = 6  # as a multiple of the time that has gone by when it is considered
+YAMNET_COST, LARGE_ENCODER_COST = 2, 6  # of more heads, as multiples of the time that has gone by
 
 Phases = Callable[[Recipe], dict[str, float]]  # the seconds of a job's training and validation
 
@@ -41,8 +41,8 @@ class Budget:
     def left(self) -> float:
         return self.began + self.seconds - self.reserved - time.time()
 
-    def has_time_for_large_encoder(self) -> bool:
-        return self.left > LARGE_ENCODER_COST * (time.time() - self.began)
+    def has_time_for(self, probe: Recipe) -> bool:
+        return self.left > (YAMNET_COST if probe.uses_yamnet else LARGE_ENCODER_COST) * (time.time() - self.began)
 
     def fitted(self, plan: Plan, phases: Phases, folds: int, may_drop: bool) -> tuple[Plan, list[str]]:
         """The plan with its networks' epochs scaled to the time. `may_drop` leaves out those that do not fit."""

@@ -34,7 +34,8 @@ def solve_jobs(jobs: Sequence[Job], dataset: "Dataset") -> None:
         training = [part for fold, part in parts.items() if fold != job.fold]
         noisy = [judge(dataset, recipe, job.fold)[2]] if recipe.judged_by else []
         heads = solve_heads(training, np.random.default_rng([recipe.seed, abs(job.fold)]), noisy)
-        probe = Remembering(encoder, heads, parts[job.fold].clean) if job.fold in parts else Probe(encoder, [heads])
+        known = parts.get(job.fold)
+        probe = Remembering(encoder, heads, recipe, known.clean) if known else Probe(encoder, [heads], recipe)
         scores, frames = validate_network(probe, scenes_of(held_out, recipe, dataset))
         parameters = heads.window.weight.numel() + heads.step.weight.numel()
         cost = {"parameters": parameters, "seconds": -began + (began := time.monotonic())}

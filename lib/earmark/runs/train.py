@@ -136,9 +136,7 @@ def _train(
         needs = Needs(network=bool(budget or notebooks or earlier or corpus.unlabelled), validates=folds != [ALL_DATA])
         if not budget:
             return choose_members(asked, dataset, needs)
-        chosen = choose_members(
-            asked, dataset, needs._replace(has_time_for_large_encoder=budget.has_time_for_large_encoder)
-        )
+        chosen = choose_members(asked, dataset, needs._replace(has_time_for=budget.has_time_for))
         timed, notes = budget.fitted(chosen.plan, estimate.phases_of, len(folds), bool(asked.search))
         return Chosen(timed, (*chosen.notes, *notes))
 

@@ -15,6 +15,7 @@ from earmark.graphs.stored import GRAPH
 from earmark.networks import build_network
 from earmark.networks.backbones import FILES
 from earmark.networks.encoders import BeforeClassifier, Vectors, WaveformLayers, YamnetLayers, before_classifier
+from earmark.networks.frozen_yamnet import FrozenYamnet
 from earmark.networks.graph import Replay
 from earmark.networks.probe import Heads, Probe
 from earmark.networks.waveform_encoder import WaveformEncoder
@@ -37,7 +38,7 @@ def _yamnet(state: State) -> YAMNet:
 
 def _frozen_encoder(recipe: Recipe, state: State) -> nn.Module:
     weights = {key.removeprefix(ENCODER): tensor for key, tensor in state.items() if key.startswith(ENCODER)}
-    return _yamnet(weights) if recipe.encoder == YAMNET else WaveformEncoder(weights["graph"])
+    return FrozenYamnet(recipe, weights) if recipe.encoder == YAMNET else WaveformEncoder(weights["graph"])
 
 
 def _blank(recipe: Recipe, tags: int, state: State) -> nn.Module:
@@ -63,7 +64,7 @@ def built_networks(header: Header, recipe: Recipe, folds: Sequence[State], devic
             return [nn.Sequential(_yamnet(states[0]), nn.Flatten()).to(device)]  # a window is one patch
         if recipe.network == PROBE:
             heads = [Heads.stored(state, "heads.0.") for state in states]
-            return [Probe(_frozen_encoder(recipe, states[0]), heads).to(device)]
+            return [Probe(_frozen_encoder(recipe, states[0]), heads, recipe).to(device)]
         blank = _blank(recipe, len(header.tags), states[0]).to(device).eval()
         networks = [blank, *(deepcopy(blank) for _ in states[1:])]  # copying is faster than drawing weights
         for network, state in zip(networks, states, strict=True):

@@ -1,12 +1,15 @@
 """Fitting a recipe to the size of a data set and the length of its clips."""
 
+import statistics
+
 import numpy as np
 
+from earmark.audio.decode import blocks
 from earmark.data.corpus import Corpus
 from earmark.errors import EarmarkError
 from earmark.features.dataset import Dataset
 from earmark.messages import say
-from earmark.recipes.settings import YAMNET, Feature, Plan, Recipe, Windows
+from earmark.recipes.settings import YAMNET, Feature, Plan, Recipe, Windows, yamnet_band
 
 SMALL_SET = 320  # fewer clips than this come round several times in an epoch
 LONG_CLIP_WINDOWS = 4  # a clip counts once more for each so many windows of its length
@@ -14,6 +17,7 @@ ANNOTATED_EPOCH, ANNOTATED_PARTS = 720, 10  # windows, until that is under a ten
 PROBE_EVENT_SECONDS = 0.64  # two of a probe's steps
 LEAST_FRAMES = 64
 FRAMES_PER_EVENT = 12  # in one of median length
+FULL_RATE, SAMPLED_CLIPS = 44_100, 15
 HOP_FACTORS, LEAST_FFT_FACTOR = (1 / 8, 2), 1 / 2
 
 
@@ -63,6 +67,20 @@ def _with_hearing(recipe: Recipe) -> tuple[Recipe, bool]:
     return recipe.model_copy(update={"feature": feature, "windows": windows}), bool(samples)
 
 
+def usual_rate(corpus: Corpus) -> int:
+    """The median sample rate of some clips."""
+    clips = corpus.curated
+    return statistics.median_low(next(blocks(clip.source)).rate for clip in clips[:: 1 + len(clips) // SAMPLED_CLIPS])
+
+
+def _slowed_further(recipe: Recipe, corpus: Corpus) -> Recipe:
+    """So that YAMNet hears the audio's whole band, in windows that last as long as before."""
+    rate = max(recipe.feature.rate, min(usual_rate(corpus), FULL_RATE))
+    (fmin, fmax), frames = yamnet_band(rate), 32 * round(recipe.windows.frames * rate / recipe.feature.rate / 32)
+    feature = recipe.feature.model_copy(update={"rate": rate, "fmin": fmin, "fmax": fmax})
+    return recipe.model_copy(update={"feature": feature, "windows": _resized(recipe.windows, frames)})
+
+
 def _resized(windows: Windows, frames: int) -> Windows:
     hop = max(1, windows.hop * frames // windows.frames)
     return windows.model_copy(update={"frames": frames, "hop": hop, "repeat_to": frames})
@@ -72,6 +90,8 @@ def adapted(recipe: Recipe, dataset: Dataset) -> Recipe:
     if not recipe.adapt:
         return recipe
     recipe, fixed_window = _with_hearing(recipe) if recipe.feature.is_waveform else (recipe, False)
+    if recipe.keeps_pitch:
+        recipe = _slowed_further(recipe, dataset.corpus)
     corpus, windows, training_share = dataset.corpus, recipe.windows, 1 - 1 / len(dataset.corpus.folds)
     recipe, clips = with_resolution(recipe, corpus), 0
     annotated = [dataset.summaries[clip.source].seconds for clip in corpus.curated if clip.events is not None]
@@ -108,11 +128,13 @@ def plan_for_labels(plan: Plan, corpus: Corpus) -> Plan:
     brief = (_median_event(corpus) or np.inf) < PROBE_EVENT_SECONDS
     if plan.search and plan.networks and (brief or any(clip.reviewed for clip in corpus.clips)):
         plan = plan.with_members([recipe for recipe in plan.networks if not recipe.uses_yamnet], plan.search)
+    elif plan.search and any(clip.events for clip in corpus.curated):  # events are scored, not ranks
+        plan = plan.with_members([r for r in plan.recipes if not r.trusts_window] or plan.recipes, plan.search)
     return plan.model_copy(update={"recipes": tuple(with_resolution(recipe, corpus) for recipe in plan.recipes)})
 
 
 def first_features(plan: Plan, corpus: Corpus) -> list[Feature]:
     """Those that are sure to be needed, before any encoder has been tried."""
     plan = plan_for_labels(plan, corpus)
-    sure = plan.probes if plan.search and plan.probes else plan.recipes
+    sure = plan.probes[:1] if plan.search and plan.probes else plan.recipes
     return list(dict.fromkeys(recipe.feature for recipe in sure if not recipe.feature.is_waveform))

@@ -13,7 +13,7 @@ class Needs(NamedTuple):
 
     network: bool = True  # one to train, even where frozen encoders would do
     validates: bool = True  # or else no weights can be fitted, and a weak encoder would count as much as a good one
-    has_time_for_large_encoder: Callable[[], bool] = lambda: True
+    has_time_for: Callable[[Recipe], bool] = lambda probe: True
 
 
 class Chosen(NamedTuple):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from earmark.networks.head import Whitening
 from earmark.networks.probe import Encoded, Heads, Probe, StepHead, WindowHead
+from earmark.recipes.settings import Recipe
 from earmark.tagging.hardware import best_device
 from earmark.training.vectors import Part, Vectors, as_encoded, joined, mark
 
@@ -87,8 +88,8 @@ def held_out_errors(parts: Mapping[int, Part]) -> dict[int, Tensor]:
 class Remembering(Probe):
     """A `Probe` that does not encode these windows again."""
 
-    def __init__(self, encoder: nn.Module, heads: Heads, known: Vectors) -> None:
-        super().__init__(encoder, [heads])
+    def __init__(self, encoder: nn.Module, heads: Heads, recipe: Recipe, known: Vectors) -> None:
+        super().__init__(encoder, [heads], recipe)
         self.known, self.rows = known, {name: row for row, name in enumerate(known.marks.tolist())}
 
     def encoded(self, windows: Tensor) -> Encoded:

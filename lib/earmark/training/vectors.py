@@ -23,6 +23,7 @@ from earmark.features.windows import covering_starts, cut_windows
 from earmark.files import digest_of, write_whole
 from earmark.memory import reuse_freed_memory
 from earmark.messages import progress_bar
+from earmark.networks.frozen_yamnet import FrozenYamnet
 from earmark.networks.probe import Encoded, encode
 from earmark.networks.waveform_encoder import waveform_encoder
 from earmark.networks.yamnet_weights import pretrained_yamnet
@@ -69,7 +70,7 @@ _yamnet = functools.cache(pretrained_yamnet)
 
 def encoder_of(recipe: Recipe) -> nn.Module:
     if recipe.encoder == YAMNET:
-        return _yamnet().to(best_device())
+        return FrozenYamnet(recipe, _yamnet().state_dict()).to(best_device())
     return waveform_encoder(recipe.encoder, recipe.windows.frames * recipe.feature.hop)
 
 
