@@ -27,8 +27,8 @@ def usual_jobs(plan: "Plan", count: int) -> int:
     """One for each GPU. On a CPU, small batches keep few cores busy, so such jobs go side by side as memory allows."""
     if devices := gpus():
         return len(devices)
-    largest = max(r.batch_size * r.windows_per_clip * r.feature.bins * r.windows.frames for r in plan.recipes)
-    if largest > SMALL_BATCH_VALUES:
+    batches = (r.batch_size * r.windows_per_clip * r.feature.bins * r.windows.frames for r in plan.networks)
+    if max(batches, default=0) > SMALL_BATCH_VALUES:
         return 1
     return max(1, min(count, cores(), memory() // BYTES_PER_JOB))
 

@@ -110,8 +110,7 @@ class Catalog:
             if holder.get(key) == name:
                 holder[key] = hidden
         for entry in [*self.tables["ensembles"].values(), *self.tables["searches"].values()] * (kind == "recipes"):
-            if "members" in entry:
-                entry["members"] = [hidden if member == name else member for member in entry["members"]]
+            entry["members"] = [hidden if member == name else member for member in entry["members"]]
 
     def names(self, kind: str) -> list[str]:
         return [name for name in self.tables[kind] if not name.startswith("_")]

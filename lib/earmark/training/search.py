@@ -11,7 +11,7 @@ from earmark.recipes.catalog import Catalog
 from earmark.recipes.settings import Plan, Recipe
 from earmark.training.adapt import FULL_RATE, adapted, usual_rate
 from earmark.training.choice import Chosen, Needs
-from earmark.training.trials import Trials
+from earmark.training.trials import DEEP_LAYERS_LEAD, Trials
 from earmark.training.vectors import parts_of
 
 THRIFTY_EPOCHS, GENTLE_EPOCHS = 2 / 3, 1 / 2  # a network learns sooner from windows that are changed less
@@ -64,6 +64,9 @@ def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
     if networks and may_stop and (reason := trials.against_networks()):
         note(f"No network was fine-tuned, as {reason}.")
         networks = []
+    elif trials.deep_layers_lead and (tuned := [recipe for recipe in networks if recipe.uses_yamnet]):
+        note(f"Only YAMNet was fine-tuned, as {DEEP_LAYERS_LEAD}.")
+        networks = tuned
     for recipe in networks:
         try:
             _fetch(recipe)

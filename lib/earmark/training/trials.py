@@ -15,6 +15,7 @@ VOICE_TAGS = slice(0, 6)  # of YAMNet's: from "Speech" to "Speech synthesizer"
 VOICED_SCORE, VOICED_SHARE = 0.5, 0.25
 FEW_ERRORS, ENOUGH_WINDOWS = 0.025, 100
 FAR_AHEAD = 2 / 3  # of the errors of heads on YAMNet's early layers
+DEEP_LAYERS_LEAD = "YAMNet's deep layers do far better than its early ones"
 
 
 class Trials:
@@ -66,9 +67,13 @@ class Trials:
             return reason
         if (large < yamnet).all():
             return "an encoder of speech does better than YAMNet"
-        if (yamnet <= FAR_AHEAD * self._lowest(lambda probe: probe.keeps_pitch)).all():
-            return "YAMNet's deep layers do far better than its early ones"
-        return None
+        return DEEP_LAYERS_LEAD if self.deep_layers_lead else None
+
+    @property
+    def deep_layers_lead(self) -> bool:
+        """Whether the tags are like AudioSet's, as everyday sounds are."""
+        yamnet, early = self._lowest(lambda probe: probe.uses_yamnet), self._lowest(lambda probe: probe.keeps_pitch)
+        return bool((yamnet <= FAR_AHEAD * early).all())
 
     @property
     def pitch_leads(self) -> bool:
