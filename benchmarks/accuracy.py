@@ -31,11 +31,13 @@ class Task(NamedTuple):
 
 
 BASELINE, FEW, NO_YAMNET = "baseline", "default, five clips a tag", "default, no YAMNet"
+TIME = "3m"
+TIMED = f"default, --time {TIME}"
 TASKS = {
-    "esc10": Task("labels.csv", "audio", 5, (BASELINE, NO_YAMNET, "scratch")),
+    "esc10": Task("labels.csv", "audio", 5, (BASELINE, NO_YAMNET, TIMED, "scratch")),
     "esc50-16k": Task("labels.csv", "audio", 5, ("best",)),
     "digits": Task("labels.csv", "audio", 1),
-    "wild-birds": Task("clip-labels.csv", ".", 1),
+    "wild-birds": Task("clip-labels.csv", ".", 1, (TIMED,)),
 }
 EVERY_SET = ("quick", "default", FEW)
 CLIPS_A_TAG, RESAMPLES = 5, 200
@@ -100,7 +102,8 @@ def trained(data: Path, task: Task, rows: pd.DataFrame, work: Path, row: str) ->
     folder, run = linked_folder(work / "data", rows, data / task.audio), work / "run"
     variables = {"EARMARK_CACHE": str(work / "cache")} | (without_yamnet() if row == NO_YAMNET else {})
     with mock.patch.dict(os.environ, variables):
-        command = ["train", folder, "-o", run, "--recipe", row.partition(",")[0], "--table", folder / "labels.csv"]
+        choice = ["--time", TIME] if row == TIMED else ["--recipe", row.partition(",")[0]]
+        command = ["train", folder, "-o", run, *choice, "--table", folder / "labels.csv"]
         minutes = {"minutes": seconds_of(lambda: earmark(*command)) / 60}
     if row == FEW:
         paths = {path.name: path for path in data.rglob("*")}

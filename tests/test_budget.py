@@ -35,6 +35,15 @@ def test_networks_join_as_time_allows_and_their_jobs_fill_it(seconds, networks, 
     assert first == second < third == fourth and 0.8 * seconds < fourth < seconds
 
 
+def test_more_heads_are_tried_while_the_longest_trial_so_far_would_fit_again(monkeypatch):
+    monkeypatch.setattr(budget.time, "time", lambda: now)
+    now, views, whisper = 0, Catalog().recipe("yamnet-views-probe"), Catalog().recipe("whisper-probe")
+    given, answers = Budget(120), []
+    for now in (30, 60, 75):  # noqa: B007
+        answers.append((given.has_time_for(views), given.has_time_for(whisper)))
+    assert answers == [(True, False), (True, False), (False, False)]
+
+
 @pytest.mark.parametrize("seconds", [40, 90])
 def test_a_paced_fit_ends_on_time_with_its_schedule_complete(seconds, tmp_path, monkeypatch):
     learn = earmark.learner(write_beeps(tmp_path, 4), epochs=6, batch_size=4, clips_per_epoch=32)

@@ -6,6 +6,7 @@ import torch
 
 import earmark
 from earmark.errors import EarmarkError
+from earmark.execution import local
 from earmark.features.yamnet import LOG_OFFSET
 from earmark.networks.frozen_yamnet import FrozenYamnet, as_log_mel
 from earmark.networks.yamnet import YAMNet
@@ -61,6 +62,12 @@ def test_the_network_is_left_out_only_for_a_reason_that_holds_without_each_fold(
 def test_a_large_encoder_is_fetched_only_where_it_is_likely_to_help(voiced_share, wrong, is_tried):
     reason = tried(voiced_share, **wrong).against_probe(CATALOG.recipe("whisper-small-probe"), may_stop=True)
     assert (reason is None) == is_tried
+
+
+def test_a_searchs_probes_do_not_keep_its_networks_from_running_side_by_side(monkeypatch):
+    for name, value in {"gpus": [], "cores": 2, "memory": 1 << 40}.items():
+        monkeypatch.setattr(local, name, lambda value=value: value)
+    assert [local.usual_jobs(CATALOG.plan(name), 4) for name in ("default", "best", "mel-avg")] == [2, 2, 1]
 
 
 def test_pitch_leads_only_where_its_heads_beat_all_others():

@@ -15,7 +15,7 @@ JOB_SECONDS = 3  # to start a job and to save it
 UNTIMED_WORK = 1.5  # the optimiser and the mixing, which the estimate leaves out
 LEAST_SHARE = 0.15  # of its recipe, below which a network adds nothing to a probe
 LEAST_EPOCHS = 6
-YAMNET_COST, LARGE_ENCODER_COST = 2, 6  # of more heads, as multiples of the time that has gone by
+YAMNET_COST, LARGE_ENCODER_COST = 1.5, 6  # of more heads, as multiples of the longest trial so far
 
 Phases = Callable[[Recipe], dict[str, float]]  # the seconds of a job's training and validation
 
@@ -36,13 +36,17 @@ class Budget:
     def __init__(self, seconds: float) -> None:
         self.began, self.seconds = time.time(), seconds
         self.reserved = CLOSING_SECONDS + CLOSING_SHARE * seconds  # for all that follows the training
+        self._asked, self._longest_trial = self.began, 0.0
 
     @property
     def left(self) -> float:
         return self.began + self.seconds - self.reserved - time.time()
 
     def has_time_for(self, probe: Recipe) -> bool:
-        return self.left > (YAMNET_COST if probe.uses_yamnet else LARGE_ENCODER_COST) * (time.time() - self.began)
+        """It is asked before each trial but the first, and so learns how long they take."""
+        now = time.time()
+        self._asked, self._longest_trial = now, max(self._longest_trial, now - self._asked)
+        return self.left > (YAMNET_COST if probe.uses_yamnet else LARGE_ENCODER_COST) * self._longest_trial
 
     def fitted(self, plan: Plan, phases: Phases, folds: int, may_drop: bool) -> tuple[Plan, list[str]]:
         """The plan with its networks' epochs scaled to the time. `may_drop` leaves out those that do not fit."""

@@ -49,10 +49,10 @@ def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
             say(text)
 
     for probe in plan.probes:
-        if trials.errors and not needs.has_time_for(probe):
-            left_out["the time is too short"].append(probe.name)
-        elif thrifty and (reason := trials.against_probe(probe, may_stop)):
+        if thrifty and (reason := trials.against_probe(probe, may_stop)):
             left_out[reason].append(probe.name)
+        elif trials.errors and not needs.has_time_for(probe):
+            left_out["the time is too short"].append(probe.name)
         else:
             try:
                 trials.add(probe := adapted(probe, dataset), parts_of(dataset, probe))
@@ -65,7 +65,7 @@ def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
         note(f"No network was fine-tuned, as {reason}.")
         networks = []
     elif trials.deep_layers_lead and (tuned := [recipe for recipe in networks if recipe.uses_yamnet]):
-        note(f"Only YAMNet was fine-tuned, as {DEEP_LAYERS_LEAD}.")
+        note(f"No network from ImageNet was fine-tuned, as {DEEP_LAYERS_LEAD}.")
         networks = tuned
     for recipe in networks:
         try:
