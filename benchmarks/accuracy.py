@@ -12,14 +12,14 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator
 from scipy.stats import binomtest
 
 from common import earmark, linked_folder, print_table, python, remembered, seconds_of
 from earmark.networks.backbones import FOLDERS_VARIABLE, backbone_folder
 from earmark.networks.waveform_encoder import hub_folder
 from earmark.recipes.catalog import Catalog
-from earmark.report.style import BLUE, ORANGE, panels
+from earmark.report.style import panels
 from earmark.scoring.metrics import roc_auc_per_tag
 
 
@@ -40,6 +40,8 @@ TASKS = {
     "wild-birds": Task("clip-labels.csv", ".", 1, (TIMED,)),
 }
 EVERY_SET = ("quick", "default", FEW)
+ROWS = [*dict.fromkeys([*EVERY_SET, *(row for task in TASKS.values() for row in task.rows)])]
+MARKERS = "so^XvDP*"  # one for each row
 CLIPS_A_TAG, RESAMPLES = 5, 200
 
 Result = dict[str, float]  # score, low, high, minutes and, where it is known, untouched
@@ -122,18 +124,19 @@ def result_of(home: Path, name: str, row: str, work: Path) -> Result:
 
 
 def plot(results: dict[str, dict[str, Result]], path: Path) -> None:
-    figure, axes = panels(1, len(results), height=3.6)
+    (figure, axes), drawn = panels(1, len(results), height=4), {}
     for panel, (name, rows) in zip(axes, results.items(), strict=True):
         for row, result in rows.items():
-            x, y, colour = result["minutes"], result["score"], ORANGE if row == BASELINE else BLUE
-            panel.errorbar(x, y, [[y - result["low"]], [result["high"] - y]], fmt="o", color=colour)
-            label = row.removeprefix("default, ")
-            panel.annotate(label, (x, y), (-9, 0), textcoords="offset points", rotation=90, va="center", ha="center")
+            x, y, place = result["minutes"], result["score"], ROWS.index(row)
+            style = {"fmt": MARKERS[place], "color": f"C{place}", "markersize": 8, "markerfacecolor": "none"}
+            drawn[row] = panel.errorbar(x, y, [[y - result["low"]], [result["high"] - y]], elinewidth=1, **style)
         unit = "ROC-AUC" if name == "wild-birds" else "accuracy"
         panel.set(title=name, xlabel="minutes, all folds", ylabel=unit, xscale="log")
         panel.margins(0.2)
-        panel.xaxis.set_major_formatter(ScalarFormatter())
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter("")
+    figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=110)
 
 
@@ -142,7 +145,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help=f"holds {', '.join(TASKS)}")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/accuracy"))
     parser.add_argument("--sets", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--only", nargs="+", choices=[*EVERY_SET, *(x for task in TASKS.values() for x in task.rows)])
+    parser.add_argument("--only", nargs="+", choices=ROWS)
     options, results = parser.parse_args(), dict[str, dict[str, Result]]()
     for name in options.sets:
         rows = [row for row in (*EVERY_SET, *TASKS[name].rows) if row in (options.only or [row])]
