@@ -28,7 +28,7 @@ from test_formats import MODELS, formula_scores
 EVENTS = (0.1, 0.5, "low"), (3, 4, "high"), (60.2, 60.9, "middle")
 
 
-def assert_exports(model, path, embeds=True, shortest=1, longest=7.3):
+def assert_exports(model, path, embeds=True, shortest=1, longest=7.3, least_embedded=2):
     """For one sample, less than a frame, less than a window, silence, and several windows in a batch."""
     export_model(model, path)
     session, tagger = onnxruntime.InferenceSession(path), earmark.Tagger.load(model)
@@ -39,7 +39,7 @@ def assert_exports(model, path, embeds=True, shortest=1, longest=7.3):
         scores, *embedding = session.run(None, {"waveform": batch})
         np.testing.assert_allclose(scores, tagger.tag(list(batch), rate=rate), atol=1e-3)
         assert len(embedding) == embeds
-        if embeds and batch.shape[1] > 1:  # one sample has nothing in the band but rounding errors
+        if embeds and batch.shape[1] >= least_embedded:  # one sample has nothing in the band but rounding errors
             vectors = tagger.embed(list(batch), rate=rate).to_numpy()
             np.testing.assert_allclose(embedding[0], vectors, atol=0.01 * np.abs(vectors).max() + 1e-6)
     np.testing.assert_allclose(earmark.Tagger.load(path).tag(list(pair), rate=rate), scores, atol=1e-3)

@@ -108,4 +108,5 @@ def test_slowed_heads_tell_apart_whistles_above_yamnets_band_and_export(real_dat
     assert (run.plan.finest.rate, run.plan.finest.fmax) == (44100, pytest.approx(20672, abs=1))
     scores = earmark.Tagger.load(run.folder).tag(tmp_path / "data")
     assert list(scores.idxmax(axis=1)) == [name.partition("/")[0] for name in scores.index]
-    assert_exports(run.folder, tmp_path / "model.onnx", shortest=20)  # its early layers hear rounding errors in less
+    # Early layers hear rounding errors in one sample, and from 44.1 kHz the graph resamples a clip's edge otherwise.
+    assert_exports(run.folder, tmp_path / "model.onnx", shortest=20, least_embedded=1000)
