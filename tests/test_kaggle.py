@@ -41,8 +41,8 @@ def run_kernel(bundle, home, *extra):
         sandbox = []
     notebook = [bundle / "kernel" / metadata["code_file"], home / "executed.ipynb"]
     parameters = ["-p", "input_root", root, "-p", "output_dir", output, *extra]
-    path = {"PATH": f"{Path(PYTHON).parent}{os.pathsep}{os.environ['PATH']}"}
-    result = run_command(*sandbox, PYTHON, "-m", "papermill", *notebook, *parameters, cwd=output, env=path)
+    env = {"PATH": f"{Path(PYTHON).parent}{os.pathsep}{os.environ['PATH']}", "TMPDIR": str(home)}
+    result = run_command(*sandbox, PYTHON, "-m", "papermill", *notebook, *parameters, cwd=output, env=env)
     assert result.returncode == 0, result.stderr
     assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
     return output

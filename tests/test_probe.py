@@ -79,10 +79,11 @@ def test_a_setting_or_a_base_means_the_fine_tuned_network_alone(tmp_path):
     (tmp_path / "mine.toml").write_text('[recipes.mine]\nbase = "default"\n')
     catalog = Catalog(tmp_path / "mine.toml")
     plans = catalog.plan("default", seed=3), catalog.plan("default", epochs=3), catalog.plan("mine")
-    assert [(bool(plan.probes), [recipe.name for recipe in plan.networks]) for plan in plans] == [
-        (True, ["default"]),
-        (False, ["default"]),
-        (False, ["mine"]),
+    whispers = {f"openai/whisper-{size}" for size in ("tiny", "base", "small")}
+    assert [({r.encoder for r in plan.probes}, [r.name for r in plan.networks]) for plan in plans] == [
+        ({"yamnet", *whispers}, ["default"]),
+        (set(), ["default"]),
+        (set(), ["mine"]),
     ]
 
 

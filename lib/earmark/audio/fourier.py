@@ -32,7 +32,11 @@ def magnitude_blocks(samples: np.ndarray, fft: int, hop: int) -> Iterator[np.nda
 
 def stft_magnitude(samples: np.ndarray, fft: int, hop: int) -> np.ndarray:
     """(frames, bins), with the ends reflected."""
-    return np.concatenate([*magnitude_blocks(samples, fft, hop)])
+    magnitudes, done = np.empty((1 + (len(samples) - fft % 2) // hop, fft // 2 + 1), np.float32), 0
+    for block in magnitude_blocks(samples, fft, hop):  # joining them would hold the whole twice
+        magnitudes[done : done + len(block)] = block
+        done += len(block)
+    return magnitudes
 
 
 def inverse_stft(blocks: Iterable[np.ndarray], fft: int, hop: int, length: int) -> np.ndarray:

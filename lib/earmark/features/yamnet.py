@@ -7,9 +7,11 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from earmark.audio.fourier import frame_blocks, hann
+from earmark.recipes.settings import yamnet_band
 
 RATE, HOP, WINDOW, FFT = 16_000, 160, 400, 512
-BINS, LOWEST_HERTZ, HIGHEST_HERTZ = 64, 125, 7500
+BINS = 64
+LOWEST_HERTZ, HIGHEST_HERTZ = yamnet_band(RATE)
 LOG_OFFSET = 0.001  # the network hears log(mel magnitude + LOG_OFFSET)
 
 

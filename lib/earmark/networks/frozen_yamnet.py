@@ -46,8 +46,8 @@ class FrozenYamnet(YAMNet):
 
     def _of_view(self, log_mel: Tensor) -> tuple[Tensor, Tensor]:
         if self.keeps_pitch:
-            layers = zip(range(max(PITCH_WINDOW_LAYERS) + 1), self.maps(log_mel), strict=False)
-            maps = {n: x.flatten(1, 2).float() for n, x in layers if n in PITCH_WINDOW_LAYERS}
+            by_band = self.maps(log_mel, PITCH_WINDOW_LAYERS)
+            maps = {n: x.flatten(1, 2).float() for n, x in zip(PITCH_WINDOW_LAYERS, by_band, strict=True)}
         else:
             averaged = self.forward_features(log_mel, WINDOW_LAYERS)
             maps = {n: x.float() for n, x in zip(WINDOW_LAYERS, averaged, strict=True)}

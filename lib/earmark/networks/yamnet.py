@@ -69,26 +69,24 @@ class YAMNet(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward_features(self, log_mel: Tensor, layers: Sequence[int] = (LAST_LAYER,)) -> list[Tensor]:
-        """Each chosen layer's maps, averaged over frequency: (batch, channels, steps), at `step_centres`.
+        """Each chosen layer's maps, averaged over frequency: (batch, channels, steps), at `step_centres`."""
+        # Far quicker than `mean`.
+        return [F.avg_pool2d(maps, (maps.shape[2], 1)).flatten(2) for maps in self.maps(log_mel, layers)]
+
+    def maps(self, log_mel: Tensor, layers: Sequence[int]) -> Iterator[Tensor]:
+        """The chosen layers' outputs, from the shallowest: (batch, channels, frequency, steps).
 
         Layers count from 0 to 26, and those past the deepest chosen one are not run.
         """
-        averaged = {
-            layer: F.avg_pool2d(maps, (maps.shape[2], 1)).flatten(2)  # far quicker than `mean`
-            for layer, maps in zip(range(max(layers) + 1), self.maps(log_mel), strict=False)
-            if layer in layers
-        }
-        return [averaged[layer] for layer in layers]
-
-    def maps(self, log_mel: Tensor) -> Iterator[Tensor]:
-        """Each layer's output in turn: (batch, channels, frequency, steps)."""
         maps = log_mel
-        for layer, convolution in zip(LAYERS, self.convolutions, strict=False):
-            if layer.stride == 2:
+        for number in range(max(layers) + 1):
+            if LAYERS[number].stride == 2:
                 # An odd length gets a second column, so that the steps' times never depend on the length.
                 # ONNX Runtime joins the padding to the convolution only if its value is stated.
                 maps = F.pad(maps, (0, 1 + maps.shape[3] % 2, 0, 1), value=0.0)
-            yield (maps := F.relu6(convolution(maps), inplace=True))
+            maps = F.relu6(self.convolutions[number](maps), inplace=True)
+            if number in layers:
+                yield maps
 
     def forward(self, log_mel: Tensor, hop: int = PATCH_HOP) -> Tensor:
         """Logits of YAMNet's own tags, (batch, 521, patches). A sigmoid makes them scores.

@@ -1,7 +1,5 @@
 """YAMNet as the body of a `Detector`, to be fine-tuned."""
 
-from collections import deque
-
 from torch import Tensor, nn
 
 from earmark.networks.backbones import freeze_first
@@ -23,4 +21,4 @@ class YamnetBody(nn.Module):
         freeze_first(self, frozen)
 
     def forward(self, views: Tensor) -> Tensor:
-        return deque(self.yamnet.maps(as_log_mel(views[:, :1])), maxlen=1).pop()
+        return next(self.yamnet.maps(as_log_mel(views[:, :1]), [DEPTH - 1]))

@@ -138,7 +138,11 @@ class Tagger:
         """
         import pandas as pd
 
-        clips, find, events, starts = _named(paths, rate), partial(self.finder(**options), name="recording"), {}, {}
+        clips, finder, events, starts = _named(paths, rate), self.finder(**options), {}, {}
+
+        def find(audio: Source | Sound) -> Findings:
+            return finder(audio, audio.path.name if isinstance(audio, Source) else "samples")
+
         for name, found in each_readable(clips, find, on_unreadable, "scanning", self.is_thread_safe):
             events[name], starts[name] = found.events, found.start
         headings, *rows = event_table(events, starts)

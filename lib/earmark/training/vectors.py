@@ -68,9 +68,14 @@ class Part(NamedTuple):
 _yamnet = functools.cache(pretrained_yamnet)
 
 
+@functools.lru_cache(maxsize=1)
+def _frozen_yamnet(recipe: Recipe) -> FrozenYamnet:
+    return FrozenYamnet(recipe, _yamnet().state_dict()).to(best_device())
+
+
 def encoder_of(recipe: Recipe) -> nn.Module:
     if recipe.encoder == YAMNET:
-        return FrozenYamnet(recipe, _yamnet().state_dict()).to(best_device())
+        return _frozen_yamnet(recipe)
     return waveform_encoder(recipe.encoder, recipe.windows.frames * recipe.feature.hop)
 
 
