@@ -6,7 +6,7 @@ import numpy as np
 
 from earmark.graphs.builder import Value
 from earmark.recipes.settings import Fusion, Windows
-from earmark.scoring.frames import LASTING_SHARE, LEAST_WEIGHT, SHARPNESS
+from earmark.scoring.frames import LASTING, LEAST_WEIGHT, PLAIN_POOLINGS, SHARPNESS
 from earmark.scoring.fusion import LEAST_PROBABILITY, shares
 from earmark.tagging.frame_scorer import taper
 
@@ -46,11 +46,12 @@ def blended(folds: Sequence[Value], starts: Value, frames: Value, windows: Windo
 def pooled_over_time(presence: Value, pooling: str = "default") -> Value:
     """(frames, tags) to (tags) in float64."""
     scores = presence.astype(np.float64)
-    if pooling != "default":
+    if pooling in PLAIN_POOLINGS:
         return scores.reduce(pooling.title(), 0)
     weights = scores.op("Pow", np.float64(SHARPNESS)) + np.float64(LEAST_WEIGHT)
-    totals = scores.reduce("Sum", 0) + np.float64(LEAST_WEIGHT)
-    lasting = np.float64(1 - LASTING_SHARE) + np.float64(LASTING_SHARE) * totals / totals.reduce("Max", 0)
+    totals, (share, power) = scores.reduce("Sum", 0) + np.float64(LEAST_WEIGHT), LASTING[pooling]
+    ratios = (totals / totals.reduce("Max", 0)).op("Pow", np.float64(power))
+    lasting = np.float64(1 - share) + np.float64(share) * ratios
     return lasting * (weights * scores).reduce("Sum", 0) / weights.reduce("Sum", 0)
 
 

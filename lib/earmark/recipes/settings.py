@@ -189,7 +189,7 @@ class Recipe(Frozen):
     pseudo_rounds: PositiveInt = 1  # with unlabelled audio
     pseudo_share: Share = 0.5
     loss: Literal["default", "bce", "focal", "custom"] = "default"
-    pooling: Literal["default", "mean", "max"] = "default"
+    pooling: Literal["default", "longest", "mean", "max"] = "default"
 
     @model_validator(mode="after")
     def _backbone_only_with_timm(self) -> Self:

@@ -12,7 +12,9 @@ from earmark.scoring.fusion import fuse
 if TYPE_CHECKING:  # tagging does without pandas, which the labels need
     from earmark.data.corpus import Clip
 
-SHARPNESS, LASTING_SHARE = 3, 0.15
+SHARPNESS = 3
+# The most that a tag loses for sounding less than another, and the power of their ratio by which it does.
+LASTING = {"default": (0.15, 1), "longest": (0.3, 6)}
 LEAST_WEIGHT = 1e-300
 PLAIN_POOLINGS: dict[str, Callable[..., np.ndarray]] = {"mean": np.mean, "max": np.max}
 
@@ -34,10 +36,10 @@ class Pooling:
         return self
 
     def scores(self) -> np.ndarray:
-        if self.method != "default":
+        if self.method in PLAIN_POOLINGS:
             return self.highest if self.method == "max" else self.totals / self.frames
-        totals = self.totals + LEAST_WEIGHT
-        lasting = 1 - LASTING_SHARE + LASTING_SHARE * totals / totals.max(axis=-1, keepdims=True)
+        totals, (share, power) = self.totals + LEAST_WEIGHT, LASTING[self.method]
+        lasting = 1 - share + share * (totals / totals.max(axis=-1, keepdims=True)) ** power
         return lasting * self.weighted / self.weights
 
 
@@ -45,7 +47,7 @@ def pooled_over_time(presence: np.ndarray, pooling: str = "default") -> np.ndarr
     """A clip's scores from its (frames, tags): a mean in which each frame weighs as a power of its own score.
 
     So a sound scores the same whether it fills a short clip or comes once in an hour. Among tags that peak alike, the
-    one that sounds for longest comes first. Any other `pooling` is the plain mean or maximum.
+    one that sounds for longest comes first; `longest` favours it more. `mean` and `max` are plain.
     """
     return Pooling(pooling).add(presence).scores()
 

@@ -40,7 +40,7 @@ def require_finite(scores: np.ndarray) -> None:
 
 def pooled(sigmoid: bool, parts: np.ndarray, pooling: str = "default") -> np.ndarray:
     """A clip's scores from its parts'. The papers take the mean; a sigmoid leans on the best, for sparse sounds."""
-    if pooling != "default":
+    if pooling in PLAIN_POOLINGS:
         return PLAIN_POOLINGS[pooling](parts, axis=0)
     return 0.2 * parts.mean(axis=0) + 0.8 * parts.max(axis=0) if sigmoid else parts.mean(axis=0)
 

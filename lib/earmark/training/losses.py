@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from earmark.errors import EarmarkError
 from earmark.recipes.settings import CUSTOM, Recipe
+from earmark.scoring.frames import PLAIN_POOLINGS
 from earmark.tagging.scorer import probabilities
 
 PRESENT, ONSET, MAYBE, UNKNOWN = range(4)  # the planes of a window's targets; only decisions bring the last
@@ -87,7 +88,7 @@ def _pooled_loss(logits: Tensor, maybe: Tensor, kind: str, pooling: str) -> Tens
     somewhere, sizes = maybe.amax(dim=2), F.avg_pool1d(maybe, BLOCK_FRAMES, ceil_mode=True) + 1e-6
     sums = F.avg_pool1d(maybe * logits.sigmoid(), BLOCK_FRAMES, ceil_mode=True) + 1e-12
     mean, weighted = sums.sum(dim=2) / sizes.sum(dim=2), (sums**2 / sizes).sum(dim=2) / sums.sum(dim=2)
-    if pooling != "default":
+    if pooling in PLAIN_POOLINGS:
         mean = weighted = mean if pooling == "mean" else (maybe * logits.sigmoid()).amax(dim=2) + 1e-12
     if kind != "default":
         power = FOCAL_POWER if kind == "focal" else 0
