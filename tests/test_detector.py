@@ -126,8 +126,10 @@ def test_the_resolution_follows_the_events(tmp_path, seconds, frame):
     write_audio(tmp_path / "a.wav", recording(20))
     (tmp_path / "a.txt").write_text("".join(f"{start}\t{start + seconds}\towl\n" for start in range(1, 18, 3)))
     plan = Catalog().plan("default")
-    fitted = plan_for_labels(plan, load_corpus(tmp_path, plan))
+    corpus = load_corpus(tmp_path, plan)
+    fitted = plan_for_labels(plan, corpus)
     assert (1 / fitted.features[0].frame_rate, bool(fitted.probes)) == (frame, seconds > 1)
+    assert plan_for_labels(fitted, corpus) == fitted  # as training and `--start-from` fit it again
 
 
 def drawn(data, **settings):

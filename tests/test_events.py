@@ -96,6 +96,13 @@ def test_a_brief_sound_scores_the_same_in_a_second_and_in_an_hour():
     assert [pooled_over_time(second)[0], pooled_over_time(hour)[0]] == pytest.approx([0.9, 0.9], abs=0.001)
 
 
+def test_the_longest_pooling_prefers_a_lasting_sound_to_a_brief_higher_peak_and_still_hears_both():
+    frames = np.zeros((100, 2))
+    frames[:, 0], frames[:20, 1] = 0.75, 0.95
+    np.testing.assert_allclose(pooled_over_time(frames), [0.75, 0.95 * (0.85 + 0.15 * 19 / 75)])
+    np.testing.assert_allclose(pooled_over_time(frames, "longest"), [0.75, 0.95 * 0.7], atol=1e-3)
+
+
 def detection_of(heights, labelled):
     """Four recordings of 20 calls of each tag, and between them as many false alarms that are half as high."""
     calls, others = [(k / 2, k / 2 + 0.1) for k in range(20)], [(k / 2 + 0.25, k / 2 + 0.35) for k in range(20)]

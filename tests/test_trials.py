@@ -64,10 +64,21 @@ def test_a_large_encoder_is_fetched_only_where_it_is_likely_to_help(voiced_share
     assert (reason is None) == is_tried
 
 
+@pytest.mark.parametrize(
+    ("name", "early_errors", "spared", "outdone"),
+    [("timed", 14, 0, ["default", "resnet"]), ("best", 14, 1, ["resnet"]), ("best", 10, 1, []), ("default", 14, 0, [])],
+)
+def test_imagenets_networks_give_way_to_a_fine_tuned_yamnet_where_its_deep_layers_lead(
+    name, early_errors, spared, outdone
+):
+    trials = tried(yamnet=8, yamnet_pitch=early_errors)
+    assert [recipe.name for recipe in trials.outdone(CATALOG.plan(name).networks, spared)] == outdone
+
+
 def test_a_searchs_probes_do_not_keep_its_networks_from_running_side_by_side(monkeypatch):
     for name, value in {"gpus": [], "cores": 2, "memory": 1 << 40}.items():
         monkeypatch.setattr(local, name, lambda value=value: value)
-    assert [local.usual_jobs(CATALOG.plan(name), 4) for name in ("default", "best", "mel-avg")] == [2, 2, 1]
+    assert [local.usual_jobs(CATALOG.plan(name), 4) for name in ("default", "scratch", "mel-avg")] == [2, 2, 1]
 
 
 def test_pitch_leads_only_where_its_heads_beat_all_others():

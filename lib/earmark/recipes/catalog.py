@@ -178,6 +178,11 @@ class Catalog:
         fusion = make_fusion(name, (recipe.name for recipe in recipes), "fitted-geometric", None)
         return validated(Plan, {"recipes": recipes, "fusion": fusion, "search": search.get("effort", "thrifty")})
 
+    def lone(self, name: str, /, **settings: Any) -> Plan:
+        """As `plan`, except that a recipe's name never stands for several networks."""
+        plan = self.plan(name, **settings)
+        return self.exactly(name, **settings) if name in self.tables["recipes"] and len(plan.networks) > 1 else plan
+
     def exactly(self, name: str, /, **settings: Any) -> Plan:
         """The recipe or ensemble of that name, with `settings` laid over every member."""
         if name not in (known := self.names("recipes") + self.names("ensembles")):

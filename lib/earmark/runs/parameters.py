@@ -76,7 +76,7 @@ def open_run(run: Any, data: Any = "", recipe: Any = "", catalog: Any = "", sett
     existing = Run(folder) if (folder / RECORD).exists() else None
     if existing and not (data or recipe or given):
         return existing
-    plan = plan_for(folder, str(recipe), catalog, given, DEFAULT_RECIPE if data else demo.RECIPE)
+    plan = plan_for(folder, str(recipe), catalog, given, DEFAULT_RECIPE if data else demo.RECIPE, lone=True)
     refuse_other_run(folder, plan)
     roots = _data_folders(data) if data else existing.record.folders if existing else [demo.demo_data(folder)]
     corpus = load_corpus(roots, plan, usual_choices(folder))

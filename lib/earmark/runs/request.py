@@ -92,7 +92,8 @@ def train_request(
     if earlier and (recipe or settings or not usual_start):
         plan = earlier.plan(recipe, catalog, settings, bool(read_data(roots, choices).reviewed))
     else:
-        plan = plan_for(folder, recipe, catalog, settings, TIMED_RECIPE if budget and not settings else DEFAULT_RECIPE)
+        usual = TIMED_RECIPE if budget and not settings else DEFAULT_RECIPE
+        plan = plan_for(folder, recipe, catalog, settings, usual, lone=bool(notebooks))
     edited = Path(notebooks) if notebooks else None
     numbers = [*map(fold_number, folds)]
     return train_plan(

@@ -165,14 +165,19 @@ def plan_for(
     catalog: Path | str | None,
     settings: Mapping[str, Any],
     usual: str = DEFAULT_RECIPE,
+    lone: bool = False,
 ) -> Plan:
-    """What a command asks for. A run in the folder gives the recipe where none is named, and its release's catalog."""
+    """What a command asks for. A run in the folder gives the recipe where none is named, and its release's catalog.
+
+    `lone` is for a run that a user's notebook trains, as one network; see `Catalog.lone`.
+    """
     if not (folder / RECORD).exists():
-        return Catalog(catalog).plan(recipe or usual, **settings)
+        return (Catalog.lone if lone else Catalog.plan)(Catalog(catalog), recipe or usual, **settings)
     run = Run(folder)
     if run.record.start and not (recipe or settings):
         return run.asked
-    return Catalog(catalog, run.record.version).plan(recipe or run.asked.name, **settings)
+    resolve = Catalog.lone if len(run.asked.networks) == 1 else Catalog.plan
+    return resolve(Catalog(catalog, run.record.version), recipe or run.asked.name, **settings)
 
 
 def usual_choices(folder: Path) -> Choices:

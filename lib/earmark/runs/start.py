@@ -45,7 +45,7 @@ class Earlier:
                 raise EarmarkError(f"heads on the vectors of {self.model} have no setting {next(iter(settings))}")
             return head_plan()
         if recipe:
-            plan = Catalog(catalog).plan(recipe, **settings)
+            plan = Catalog(catalog).lone(recipe, **settings)
         else:
             recipes = tuple(_again(earlier, settings) for earlier in self.header.plan.recipes)
             plan = self.header.plan.model_copy(update={"recipes": recipes})

@@ -18,7 +18,7 @@ PROBE_EVENT_SECONDS = 0.64  # two of a probe's steps
 LEAST_FRAMES = 64
 FRAMES_PER_EVENT = 12  # in one of median length
 FULL_RATE, SAMPLED_CLIPS = 44_100, 15
-HOP_FACTORS, LEAST_FFT_FACTOR = (1 / 8, 2), 1 / 2
+LEAST_HOP, MOST_HOP, LEAST_FFT_FACTOR = 64, 1024, 1 / 2
 
 
 def epoch_size(recipe: Recipe, curated: float, noisy: int) -> int:
@@ -35,13 +35,16 @@ def _median_event(corpus: Corpus) -> float | None:
 
 
 def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
-    """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events."""
+    """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events.
+
+    The limits are in samples, so that a recipe that has been fitted once stays as it is.
+    """
     median = _median_event(corpus)
     if not (recipe.adapt and recipe.hears_time and median) or recipe.encoder or recipe.uses_yamnet:
         return recipe
     feature = recipe.feature
-    wanted = median / FRAMES_PER_EVENT * feature.frame_rate
-    factor = 2.0 ** round(np.log2(np.clip(wanted, *HOP_FACTORS)))
+    hop = np.clip(median / FRAMES_PER_EVENT * feature.rate, min(LEAST_HOP, feature.hop), max(MOST_HOP, feature.hop))
+    factor = 2.0 ** round(np.log2(hop / feature.hop))
     changes = {"hop": max(1, int(feature.hop * factor)), "fft": int(feature.fft * max(factor, LEAST_FFT_FACTOR))}
     return recipe.model_copy(update={"feature": feature.model_copy(update=changes)})
 

@@ -25,14 +25,14 @@ def _only_ranks(dataset: Dataset) -> bool:
     return len(corpus.tags) > 1 and not corpus.noisy and all(c.tags and c.events is None for c in corpus.curated)
 
 
-def _beside_probes(recipe: Recipe, dataset: Dataset, thrifty: bool, by_pitch: bool) -> Recipe:
+def _beside_probes(recipe: Recipe, dataset: Dataset, brief: bool, by_pitch: bool) -> Recipe:
     """On clips, a network hears the audio's whole band, and leaves the encoders some of the time."""
     feature = recipe.feature
     if any(clip.events is not None for clip in dataset.corpus.curated):
         return recipe
     if not recipe.uses_yamnet and usual_rate(dataset.corpus) >= FULL_RATE:
         feature = feature.model_copy(update={"rate": FULL_RATE})
-    share = 1 if not thrifty else GENTLE_EPOCHS if by_pitch else THRIFTY_EPOCHS
+    share = 1 if not brief else GENTLE_EPOCHS if by_pitch else THRIFTY_EPOCHS
     changes = {"feature": feature, "epochs": round(recipe.epochs * share)}
     return recipe.model_copy(update=changes | GENTLE if by_pitch else changes)
 
@@ -64,16 +64,17 @@ def search(plan: Plan, dataset: Dataset, needs: Needs) -> Chosen:
     if networks and may_stop and (reason := trials.against_networks()):
         note(f"No network was fine-tuned, as {reason}.")
         networks = []
-    elif trials.deep_layers_lead and (tuned := [recipe for recipe in networks if recipe.uses_yamnet]):
-        note(f"No network from ImageNet was fine-tuned, as {DEEP_LAYERS_LEAD}.")
-        networks = tuned
+    elif outdone := trials.outdone(networks, spared=0 if thrifty else 1):
+        note(f"Not fine-tuned, as {DEEP_LAYERS_LEAD}: {', '.join(recipe.name for recipe in outdone)}.")
+        networks = [recipe for recipe in networks if recipe not in outdone]
     for recipe in networks:
         try:
             _fetch(recipe)
         except EarmarkError as error:
             note(f"Training without {recipe.name}: {error}")
         else:
-            fitted = _beside_probes(recipe, dataset, thrifty, trials.pitch_leads) if tried else recipe
+            brief = thrifty or (trials.deep_layers_lead and not recipe.uses_yamnet)
+            fitted = _beside_probes(recipe, dataset, brief, trials.pitch_leads) if tried else recipe
             kept.append(adapted(fitted, dataset))
     if not kept or (needs.network and networks and all(recipe.encoder for recipe in kept)):
         if not networks:

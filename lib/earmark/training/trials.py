@@ -1,7 +1,7 @@
 """What the heads that a search has tried say about its other candidates."""
 
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -68,6 +68,12 @@ class Trials:
         if (large < yamnet).all():
             return "an encoder of speech does better than YAMNet"
         return DEEP_LAYERS_LEAD if self.deep_layers_lead else None
+
+    def outdone(self, networks: Sequence[Recipe], spared: int) -> list[Recipe]:
+        """The networks from ImageNet, but for the first `spared`, where a fine-tuned YAMNet is the better start."""
+        if not (self.deep_layers_lead and any(recipe.uses_yamnet for recipe in networks)):
+            return []
+        return [recipe for recipe in networks if not recipe.uses_yamnet][spared:]
 
     @property
     def deep_layers_lead(self) -> bool:
