@@ -18,7 +18,7 @@ PROBE_EVENT_SECONDS = 0.64  # two of a probe's steps
 LEAST_FRAMES = 64
 FRAMES_PER_EVENT = 12  # in one of median length
 FULL_RATE, SAMPLED_CLIPS = 44_100, 15
-LEAST_HOP, MOST_HOP, LEAST_FFT_FACTOR = 64, 1024, 1 / 2
+LEAST_HOP, MOST_HOP, MOST_FRAME_SECONDS, LEAST_FFT_FACTOR = 64, 1024, 0.032, 1 / 2
 
 
 def epoch_size(recipe: Recipe, curated: float, noisy: int) -> int:
@@ -37,13 +37,14 @@ def _median_event(corpus: Corpus) -> float | None:
 def with_resolution(recipe: Recipe, corpus: Corpus) -> Recipe:
     """The recipe with its frames made shorter or longer, by factors of two, to suit the annotated events.
 
-    The limits are in samples, so that a recipe that has been fitted once stays as it is.
+    The limits are absolute, so that a recipe that has been fitted once stays as it is.
     """
     median = _median_event(corpus)
     if not (recipe.adapt and recipe.hears_time and median) or recipe.encoder or recipe.uses_yamnet:
         return recipe
     feature = recipe.feature
-    hop = np.clip(median / FRAMES_PER_EVENT * feature.rate, min(LEAST_HOP, feature.hop), max(MOST_HOP, feature.hop))
+    least, most = min(feature.hop, LEAST_HOP), max(feature.hop, min(MOST_HOP, MOST_FRAME_SECONDS * feature.rate))
+    hop = np.clip(median / FRAMES_PER_EVENT * feature.rate, least, most)
     factor = 2.0 ** round(np.log2(hop / feature.hop))
     changes = {"hop": max(1, int(feature.hop * factor)), "fft": int(feature.fft * max(factor, LEAST_FFT_FACTOR))}
     return recipe.model_copy(update={"feature": feature.model_copy(update=changes)})
