@@ -53,7 +53,7 @@ class Steps(Callback):
         self.rates, self.inputs, self.states = [], [], []
 
     def before_step(self):
-        self.rates.append(self.opt.hypers[-1]["lr"])
+        self.rates.append(self.opt.param_groups[-1]["lr"])
         self.inputs.append(self.xb[0].clone())
 
     def after_train(self):

@@ -27,7 +27,7 @@ class Witness(Callback):
         self.rates, self.epochs = [], []
 
     def before_step(self):
-        self.rates.append(self.opt.opt.param_groups[0]["lr"])
+        self.rates.append(self.opt.param_groups[0]["lr"])
 
     def after_train(self):
         self.epochs.append(list(zip((example.clip for example in self.dl.examples), self.dl.truth, strict=True)))

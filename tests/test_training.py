@@ -17,6 +17,7 @@ from earmark.recipes.catalog import Catalog
 from earmark.training.batches import Batches
 from earmark.training.callbacks import Mixup
 from earmark.training.learner import make_learner, score_validation
+from earmark.training.optimisers import unwrapped
 from helpers import write_tones
 
 
@@ -31,7 +32,7 @@ class Witness(Callback):
         self.rates, self.targets = [], []
 
     def before_step(self):
-        self.rates.append(self.opt.opt.param_groups[0]["lr"])
+        self.rates.append(self.opt.param_groups[0]["lr"])
         self.targets.append(self.yb[0])
 
     def after_train(self):
@@ -89,7 +90,7 @@ def test_the_final_weights_and_statistics_are_the_mean_of_the_last_epochs(twenty
 
 def test_it_learns_with_plain_adam_on_mixed_targets(twenty_epochs):
     learn, epochs = twenty_epochs
-    group = learn.opt.opt.param_groups[0]
+    group = unwrapped(learn.opt).param_groups[0]
     assert (group["betas"], group["weight_decay"], group["eps"], group["fused"]) == ((0.9, 0.999), 0, 1e-8, True)
     assert any(((batch > 0.1) & (batch < 0.9)).any() for batch in epochs[0]["targets"])
     assert score_validation(learn).idxmax(axis=1).tolist() == [e.clip.tags[0] for e in learn.dls.valid.examples]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def yamnet_plan(for_vectors: bool = False) -> Plan:
         from earmark.networks.yamnet import PATCH_FRAMES, PATCH_HOP
 
         frames, hop = PATCH_FRAMES, PATCH_HOP
-    band = {"fmin": LOWEST_HERTZ, "fmax": HIGHEST_HERTZ}
+    band: dict[str, Any] = {"fmin": LOWEST_HERTZ, "fmax": HIGHEST_HERTZ}
     recipe = Recipe(
         name=YAMNET,
         feature=Feature(name=YAMNET, transform=YAMNET, silence="none", rate=RATE, fft=FFT, hop=HOP, bins=BINS, **band),

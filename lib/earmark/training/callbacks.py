@@ -21,6 +21,7 @@ from earmark.recipes.settings import Recipe
 from earmark.training.batches import Batches
 from earmark.training.loaders import fresh_generator
 from earmark.training.losses import as_whole_windows
+from earmark.training.optimisers import set_rates
 from earmark.training.schedule import averaged_epochs, cycle_rate, is_noisy_epoch, plan_epochs, round_of, scheduled_rate
 
 
@@ -90,11 +91,11 @@ class NoisyEpochs(Callback):
     def before_backward(self) -> None:  # by now every scheduler has set this step's rates
         if self.epoch_is_noisy:
             self.full_rates = [group["lr"] for group in self.opt.param_groups]
-            self.opt.set_hyper("lr", [rate * self.rate_share for rate in self.full_rates])
+            set_rates(self.opt, [rate * self.rate_share for rate in self.full_rates])
 
     def _restore_rates(self) -> None:
         if self.full_rates:
-            self.opt.set_hyper("lr", self.full_rates)
+            set_rates(self.opt, self.full_rates)
             self.full_rates = []
 
     before_batch = after_train = _restore_rates
@@ -121,7 +122,7 @@ class RateSchedule(Callback):
         if recipe.schedule.fall == "cycle":
             middle, now = ((epoch + part) / epochs for part in (0.5, (self.iter + 0.5) / self.n_iter))
             rate *= cycle_rate(recipe, now) / cycle_rate(recipe, middle)
-        self.opt.set_hyper("lr", rate)
+        set_rates(self.opt, rate)
 
 
 class Mixup(Callback):

@@ -14,6 +14,7 @@ from earmark.errors import EarmarkError
 from earmark.files import digest_of, write_whole
 from earmark.messages import say
 from earmark.training.callbacks import Resumable
+from earmark.training.optimisers import unwrapped
 
 ASKED = ("first_epoch", "epochs_asked", "schedule", "loss", "optimiser")  # what must be the same for a fit to resume
 
@@ -32,10 +33,6 @@ class Checkpoint(Callback):
         self.saved_notes: dict[str, Any] = {}
         self.saved_tensors: dict[str, torch.Tensor] = {}
         self.was_read = self.fit_is_open = self.skipping = False
-
-    @property
-    def _optimiser(self) -> Any:
-        return getattr(self.opt, "opt", self.opt)
 
     @property
     def _trained_weights(self) -> list[torch.Tensor]:
@@ -101,7 +98,7 @@ class Checkpoint(Callback):
         fused = any(group.get("fused") for group in self.opt.param_groups)
         for index, weight in enumerate(self._trained_weights):
             # Fused Adam pairs values by their place in memory, so its state must be laid out as the weight is.
-            self._optimiser.state[weight] = notes.get("numbers", {}).get(f"optimiser/{index}", {}) | {
+            unwrapped(self.opt).state[weight] = notes.get("numbers", {}).get(f"optimiser/{index}", {}) | {
                 key: torch.empty_like(weight).copy_(x) if x.shape == weight.shape else x.to(device if fused else "cpu")
                 for key, x in part(f"optimiser/{index}/").items()
             }
@@ -117,7 +114,7 @@ class Checkpoint(Callback):
         if not self.fitting or self.skipping:
             return
         parts = {"model": self.model.state_dict()} | {name: cb.tensors for name, cb in self._resumables.items()}
-        parts |= {f"optimiser/{n}": self._optimiser.state[weight] for n, weight in enumerate(self._trained_weights)}
+        parts |= {f"optimiser/{n}": unwrapped(self.opt).state[weight] for n, weight in enumerate(self._trained_weights)}
         tensors, numbers = {}, dict[str, dict]()
         for name, part in parts.items():
             for key, value in part.items():

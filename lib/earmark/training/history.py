@@ -12,6 +12,7 @@ from fastai.callback.core import Callback
 
 from earmark.errors import EarmarkError
 from earmark.messages import progress_bar
+from earmark.training.optimisers import unwrapped
 from earmark.training.validation import Progress
 
 Row = dict[str, Any]
@@ -46,7 +47,7 @@ class History(Callback):
                 "epochs_asked": self.n_epoch,
                 "schedule": "recipe" if self.uses_schedule else "custom",
                 "loss": described(self.loss_func),
-                "optimiser": type(getattr(self.opt, "opt", self.opt)).__name__,
+                "optimiser": type(unwrapped(self.opt)).__name__,
                 "callbacks": [described(callback) for callback in self.cbs.sorted("order")],
             }
         )

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import fastai.optimizer
 import torch
-from fastai.optimizer import OptimWrapper
 from torch import Tensor
 
 from earmark.tagging.hardware import training_dtype
+
+# Kaggle's image has fastai 2.8, which wraps torch's optimisers. Later versions take them as they are.
+FASTAI_WRAPS = hasattr(fastai.optimizer, "OptimWrapper")
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -56,9 +59,25 @@ class Muon(torch.optim.AdamW):
         weight.sub_(move.reshape(wanted.shape).permute(0, 3, 1, 2), alpha=rate * size)
 
 
-def make_optimiser(weights: Sequence[Any], lr: float, kind: str, weight_decay: float) -> OptimWrapper:
+def make_optimiser(weights: Sequence[Any], lr: float, kind: str, weight_decay: float) -> Any:
     """`weights` is a list of them, or of groups. With no decay, AdamW is the papers' Adam; fastai's own is not."""
     groups = [{"params": list(group)} for group in ([weights] if isinstance(weights[0], Tensor) else weights)]
-    if kind == "muon":  # fused Adam would do its own loss scaling, and leave Muon's gradients scaled
-        return OptimWrapper(opt=Muon(groups, lr, weight_decay=weight_decay, foreach=True))
-    return OptimWrapper(opt=torch.optim.AdamW(groups, lr, weight_decay=weight_decay, fused=True))
+    optimiser = (  # fused Adam would do its own loss scaling, and leave Muon's gradients scaled
+        Muon(groups, lr, weight_decay=weight_decay, foreach=True)
+        if kind == "muon"
+        else torch.optim.AdamW(groups, lr, weight_decay=weight_decay, fused=True)
+    )
+    return fastai.optimizer.OptimWrapper(opt=optimiser) if FASTAI_WRAPS else optimiser
+
+
+def unwrapped(optimiser: Any) -> Any:
+    """The optimiser that holds the state, inside fastai's wrapper or `Lookahead`."""
+    return getattr(optimiser, "opt", optimiser)
+
+
+def set_rates(optimiser: Any, rates: float | list[float]) -> None:
+    """One learning rate for all groups of weights, or one for each."""
+    if FASTAI_WRAPS:
+        optimiser.set_hyper("lr", rates)
+    else:
+        fastai.optimizer.set_hyper(optimiser, "lr", rates)
