@@ -70,6 +70,12 @@ def test_onsets_part_calls_a_millisecond_apart_and_place_them_between_frames():
     np.testing.assert_allclose(decoded(ideal(notes)), [(1, 1.27), (3, 3.1)], atol=0.011)
 
 
+def test_a_flat_peak_of_the_onset_score_starts_one_event():
+    scores = ideal([(1, 2)])
+    scores[1, 99:104] = 1
+    np.testing.assert_allclose(decoded(scores, split=0.3), [(1, 2)], atol=0.011)
+
+
 def test_least_gap_least_length_and_threshold():
     scores = ideal([(1, 2), (2.2, 3), (5, 5.05)]) + ideal([(7, 8)], height=0.4)
     np.testing.assert_allclose(decoded(scores, least_gap=0.3, least_length=0.1), [(1, 3)], atol=0.011)

@@ -50,6 +50,7 @@ def find_runs(scores: np.ndarray, rule: Rule, rate: float, part: slice = slice(N
         nearby = maximum_filter1d(presence, ONSET_FRAMES)
         begins = (onsets >= maximum_filter1d(onsets, ONSET_FRAMES)) & (nearby > rule.floor)
         begins &= onsets > np.maximum(LEAST_ONSET, rule.split * nearby)
+        begins[1:] &= onsets[1:] > onsets[:-1]  # a flat peak, as saturation or int8 leaves, is one onset
         active |= begins
         active[1:] |= begins[:-1]  # the score may take a frame to follow its onset
     first = part.indices(len(active))[0]
