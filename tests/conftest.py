@@ -1,9 +1,11 @@
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from earmark.recipes.catalog import Catalog
@@ -11,13 +13,6 @@ from helpers import REPOSITORY, run_earmark, saved_backbone, train_in_process, w
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
-
-QUICK_MODULES = ("decode", "features", "tables", "layouts", "annotations", "formats", "outputs", "tagging")
-
-
-def pytest_itemcollected(item):
-    if item.path.stem.removeprefix("test_") in QUICK_MODULES and not item.get_closest_marker("slow"):
-        item.add_marker("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,20 +41,38 @@ def real_clips(real_data):
 
 
 @pytest.fixture(scope="session")
-def wheel_environment(tmp_path_factory):
-    """Environment variables under which `earmark` comes from a freshly built wheel, not from the checkout."""
-    target = tmp_path_factory.mktemp("wheel")
-    pip = [sys.executable, "-m", "pip", "-q"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", target, REPOSITORY], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", target / "site", *target.glob("*.whl")], check=True)
-    return {"PYTHONPATH": str(target / "site")}
+def once(tmp_path_factory, worker_id):
+    """Gives what `make(folder)` does. Only the first of xdist's workers to ask calls it."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def made(name, make):
+        result = shared / f"{name}.pickle"
+        with FileLock(shared / f"{name}.lock"):
+            if not result.exists():
+                result.write_bytes(pickle.dumps(make(tmp_path_factory.mktemp(name))))
+        return pickle.loads(result.read_bytes())
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory, wheel_environment):
+def wheel_environment(once):
+    """Environment variables under which `earmark` comes from a freshly built wheel, not from the checkout."""
+
+    def install(target):
+        pip = [sys.executable, "-m", "pip", "-q"]
+        subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", target, REPOSITORY], check=True)
+        subprocess.run([*pip, "install", "--no-deps", "--target", target / "site", *target.glob("*.whl")], check=True)
+        return {"PYTHONPATH": str(target / "site")}
+
+    return once("wheel", install)
+
+
+@pytest.fixture(scope="session")
+def demo(once, wheel_environment):
     """`earmark demo`, run once from the wheel: its folder and what it printed."""
-    home = tmp_path_factory.mktemp("demo")
-    result = run_earmark("demo", cwd=home, env=wheel_environment)
+    home, result = once("demo", lambda home: (home, run_earmark("demo", cwd=home, env=wheel_environment)))
     assert result.returncode == 0, result.stderr
     return home / "runs/demo", result
 
@@ -71,7 +84,7 @@ def backbone(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def beeps(tmp_path_factory):
+def beeps(once):
     """A sigmoid model of three pitches, trained with no clip of "none of these"."""
-    home = tmp_path_factory.mktemp("beeps")
-    return train_in_process(write_beeps(home / "data"), home / "run", Catalog().plan("scratch", epochs=12), (1, 2))
+    plan = Catalog().plan("scratch", epochs=12)
+    return once("beeps", lambda home: train_in_process(write_beeps(home / "data"), home / "run", plan, (1, 2)))
