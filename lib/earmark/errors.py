@@ -3,9 +3,6 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class EarmarkError(Exception):
@@ -41,7 +38,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> EarmarkError:
     return EarmarkError(f"unknown {kind} {name!r}; {hint}")
 
 
-def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise unknown(kind, name, table)
     return table[name]

@@ -3,12 +3,8 @@
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -23,7 +19,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def on_all_cores(
+def on_all_cores[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], tick: Callable[[], object] = lambda: None
 ) -> list[Result]:
     """`work` of each item, in order; `tick` is called once per result."""

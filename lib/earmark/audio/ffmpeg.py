@@ -19,11 +19,9 @@ def _container(file: BinaryIO) -> Any:
     except ImportError:  # Kaggle's image
         raise UnreadableAudio("libsndfile cannot read it, and PyAV is not installed") from None
 
-    # Before version 19, a title in another encoding than UTF-8 is an error unless PyAV is told otherwise.
-    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         # No protocols: a playlist posing as audio must not open other files or addresses.
-        container = av.open(file, "r", options={"protocol_whitelist": "none"}, **lenient)
+        container = av.open(file, "r", options={"protocol_whitelist": "none"})
     except (av.FFmpegError, ValueError):
         raise UnreadableAudio("it is not audio, or is damaged") from None
     if container.streams.audio and container.streams.audio[0].codec_context is not None:

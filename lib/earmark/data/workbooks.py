@@ -21,10 +21,11 @@ def read_workbook(source: Source) -> dict[str, Cells]:
         raise EarmarkError(f"reading {source} needs python-calamine; install it, or save the table as CSV") from None
     with source.open() as file:
         content, suffix = file.read(), str(source).rpartition(".")[2].lower()
+    merges = suffix != "ods"  # calamine cannot read that format's merged cells
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
-        worksheets = {name: book.get_sheet_by_name(name) for name in shown}
+        worksheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in shown}
     except calamine.CalamineError as error:
         raise EarmarkError(f"{source} cannot be read as a spreadsheet: {error}") from None
     values = {name: sheet.to_python(skip_empty_area=False) for name, sheet in worksheets.items()}
@@ -33,7 +34,7 @@ def read_workbook(source: Source) -> dict[str, Cells]:
         for name, row, column, text in _formatted_cells(content, sheets, source):
             sheets[name][row][column : column + 1] = [text]
     for name, rows in sheets.items():
-        for (top, column), (bottom, _) in (suffix not in ("ods", "xlsb") and worksheets[name].merged_cell_ranges) or ():
+        for (top, column), (bottom, _) in worksheets[name].merged_cell_ranges if merges else ():
             for below in rows[top + 1 : bottom + 1]:
                 below[column : column + 1] = rows[top][column : column + 1]
     return sheets

@@ -5,12 +5,10 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 from earmark.execution.child import Child
 from earmark.execution.warm import warm_process
-
-T = TypeVar("T")
 
 
 def _has_no_gpu() -> bool:
@@ -18,7 +16,7 @@ def _has_no_gpu() -> bool:
     return "torch" in sys.modules and not sys.modules["torch"].cuda.device_count()
 
 
-def off_this_process(work: Callable[..., T], *arguments: Any) -> T:
+def off_this_process[T](work: Callable[..., T], *arguments: Any) -> T:
     """Call `work` in a process that ends with it, unless that would be slow and there is no GPU for it to hold."""
     if warm := warm_process():
         answer = warm.call(work, *arguments)

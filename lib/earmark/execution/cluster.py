@@ -17,7 +17,7 @@ from earmark.errors import EarmarkError
 from earmark.execution.cards import gpus
 from earmark.execution.child import Answer
 from earmark.execution.crew import Crew
-from earmark.execution.executor import Item, Result, results_of
+from earmark.execution.executor import results_of
 from earmark.execution.machine import cores_shared
 from earmark.execution.notebooks import Step
 from earmark.execution.steps import run_step
@@ -196,7 +196,7 @@ class DaskExecutor:
         if reason := self._result(step.label, _train, step, Cache().home, self.slots):
             raise EarmarkError(reason)
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         def call(item: Item) -> Result:
             return self._result(str(item), _call, self.client.id, self.slots, work, item).unwrap()
 

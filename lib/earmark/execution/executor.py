@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from earmark.audio.source import Source
 from earmark.execution.notebooks import Step
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from earmark.features.cache import Variant
     from earmark.recipes.settings import Plan
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 LOOK_SECONDS = 0.5
 
@@ -34,14 +32,14 @@ class Executor(Protocol):
     def train(self, step: Step) -> None:
         """Run a training notebook as one job, and wait for it. Any thread may call this."""
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         """Each item with its result, as they finish. `work` must pickle; what it caches lasts from item to item."""
 
     def stop(self) -> None:
         """End all that still runs."""
 
 
-def side_by_side(
+def side_by_side[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     room: Callable[[], int],
@@ -60,7 +58,7 @@ def side_by_side(
             yield running.pop(future), future
 
 
-def results_of(
+def results_of[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], room: Callable[[], int]
 ) -> Iterator[tuple[Item, Result]]:
     """`side_by_side`, ended by the first failure. The other threads end when their executor is stopped."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from earmark.audio.source import Source
 from earmark.execution.cards import gpus, off_this_process
 from earmark.execution.crew import Crew
-from earmark.execution.executor import Item, Result, results_of
+from earmark.execution.executor import results_of
 from earmark.execution.machine import memory
 from earmark.execution.notebooks import Step, import_ahead
 from earmark.execution.steps import run_step
@@ -70,7 +70,7 @@ class LocalExecutor:
     def train(self, step: Step) -> None:
         run_step(step, self._threads, cache_home(), self.stopping.is_set)
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         if self.capacity() == 1:
             return ((item, work(item)) for item in items)
         asked = os.environ.get("OMP_NUM_THREADS", "")

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from earmark.data.findings import Findings
 from earmark.data.names import name_audio
@@ -22,8 +21,6 @@ from earmark.listening.work import Scanned, Settings, Task, can_share_threads, d
 from earmark.messages import counted, duration, say
 from earmark.tagging.batching import threads
 from earmark.tagging.many import MANY_FILES, is_small
-
-Result = TypeVar("Result")
 
 PROGRESS_SECONDS = 15  # in lines, since a long recording has a bar of its own
 
@@ -96,7 +93,7 @@ class _Scan:
             for event in self.found[name].events if name in self.found else ():
                 print(f"{name}: {event.start:.2f} to {event.end:.2f} s, {event.tag} {event.score:.3f}")
 
-    def _each(
+    def _each[Result](
         self, results: Iterable[tuple[Task, Result | UnreadableAudio]], total: int, did: str
     ) -> Iterator[tuple[str, Result]]:
         began = said = time.monotonic()
@@ -111,7 +108,7 @@ class _Scan:
                 said, left = now, (now - began) * (total / count - 1)
                 say(f"{did} {count:,} of {total:,} recordings, about {duration(left)} left")
 
-    def _scans(self, executor: Executor, work: Callable[[Task], Result]) -> Iterator[tuple[Task, Result]]:
+    def _scans[Result](self, executor: Executor, work: Callable[[Task], Result]) -> Iterator[tuple[Task, Result]]:
         """Many small files go side by side, on threads."""
         is_alone = isinstance(executor, LocalExecutor) and executor.capacity() == 1
         small = {task.name: task for task in self.new if is_alone and is_small(task.source)}

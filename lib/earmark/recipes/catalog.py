@@ -4,15 +4,13 @@ import itertools
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from earmark.errors import EarmarkError, choose, unknown
 from earmark.migrations import RECIPES_BY_VERSION, VERSIONS_WITHOUT_SEARCHES
 from earmark.recipes.settings import WAVEFORM, YAMNET, Feature, Fusion, Plan, Recipe, Schedule, Windows
-
-Model = TypeVar("Model", bound=BaseModel)
 
 BUILT_IN = Path(__file__).with_name("catalog.toml")
 DEFAULT_RECIPE = "default"
@@ -42,7 +40,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, str]:
     return settings
 
 
-def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+def validated[Model: BaseModel](model: type[Model], values: Mapping[str, Any]) -> Model:
     """Build settings, turning the first complaint into one line."""
     try:
         return model.model_validate(values)

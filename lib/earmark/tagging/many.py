@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TypeVar
 
 from earmark.audio.decode import Sound
 from earmark.audio.source import Source
 from earmark.errors import UnreadableAudio
 from earmark.messages import progress_bar
 from earmark.parallel import on_all_cores
-
-Result = TypeVar("Result")
 
 MANY_FILES, SMALL_BYTES = 16, 1 << 23
 FILES_AT_A_TIME = 64
@@ -22,7 +19,7 @@ def is_small(audio: Source | Sound) -> bool:
     return False
 
 
-def each_readable(
+def each_readable[Result](
     clips: Mapping[str, Source | Sound],
     work: Callable[[Source | Sound], Result],
     on_unreadable: Callable[[str, UnreadableAudio], object],

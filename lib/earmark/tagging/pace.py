@@ -3,15 +3,12 @@
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from earmark.messages import counted
 from earmark.recipes.settings import Fusion
 from earmark.scoring.fusion import shares, without
 from earmark.tagging.model_file import Header, Weights
 from earmark.tagging.tagger import Tagger
-
-Batch = TypeVar("Batch")
 
 RECENT_BATCHES = 15  # whose median time counts, so that one stall drops nothing
 
@@ -51,7 +48,7 @@ class Pace:
         self.weights, self.fast, self.deadline, self.clock = weights, fast, deadline, clock
         self.notes: list[str] = []
 
-    def keep(self, tagger: Tagger, batches: Sequence[Batch]) -> Iterator[tuple[Tagger, Batch]]:
+    def keep[Batch](self, tagger: Tagger, batches: Sequence[Batch]) -> Iterator[tuple[Tagger, Batch]]:
         """Each batch with its model. It stops early if even the smallest model runs out of time."""
         seconds: list[float] = []
         for done, batch in enumerate(batches):

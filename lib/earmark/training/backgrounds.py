@@ -59,7 +59,7 @@ class Backgrounds:
             return (sizes * np.sin(2 * np.pi * (hertz * time + rng.random(hertz.shape)))).sum(axis=0)
 
         def click() -> np.ndarray:
-            samples, length = np.zeros(len(time)), min(rng.choice([1, 1, 8, 64]), feature.hop)
+            samples, length = np.zeros(len(time)), min(int(rng.choice([1, 1, 8, 64])), feature.hop)
             at = len(time) // 2 + rng.integers(feature.hop)
             samples[at : at + length] = rng.normal(size=length) if rng.random() < 0.5 else 1
             return samples
