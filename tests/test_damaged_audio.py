@@ -182,6 +182,16 @@ def test_a_damaged_mp3_with_no_length_header_says_that_times_may_be_off(tmp_path
     assert "later times may be off" in str(*gaps_of(source))
 
 
+@pytest.mark.parametrize("frames", [10**4, 2**32 - 1])
+def test_a_damaged_frame_count_does_not_stretch_a_gap(tmp_path, frames):
+    content = encoded("mp3", marked(12, 11), bitrate_mode="CONSTANT", compression_level=0.5)
+    at = content.index(b"Info") + 8
+    source = saved(tmp_path, damaged(content[:at] + frames.to_bytes(4) + content[at + 4 :], "zeros", 0.4, 0.1))
+    assert length_of(source) == pytest.approx(12, abs=0.2)
+    assert marker_time(decode(source)) == pytest.approx(11, abs=0.1)
+    assert "later times may be off" in str(*gaps_of(source))
+
+
 def test_tags_between_joined_mp3s_are_no_damage(tmp_path):
     part = without_length_header(encoded("mp3", marked(2)))
     tagged = b"ID3\3\0\0\0\0\2\0" + bytes(256) + part + b"TAG".ljust(128, b"x")

@@ -15,6 +15,7 @@ TAG = re.compile(rb"\0{0,4096}(?:ID3|TAG|APETAGEX|LYRICSBEGIN)")
 LENGTH_HEADERS = (b"Xing", b"Info")
 LEAST_RUN_FRAMES = 4  # fewer in a row may be chance
 DECODER_DELAY = 529
+LEAST_BYTES_A_SECOND = 1000
 KILOBITS = {  # by whether it is MPEG-1, and the layer
     (True, 1): tuple(range(32, 449, 32)),
     (True, 2): (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384),
@@ -162,6 +163,8 @@ def _laid_out(file: BinaryIO, runs: list[Run], size: int) -> Layout:
     present = sum(run.count for run in runs)
     holes = [after.first - before.last for before, after in itertools.pairwise(runs)]
     ends_inside_frame = runs[-1].last < size and _frame(read_at(file, runs[-1].last, 4)) is not None
+    if declared and holes and (declared.frames - present) * samples / rate > size / LEAST_BYTES_A_SECOND:
+        declared = None  # it has no checksum, and a damaged count would be read as days of silence
     counted = declared is not None and declared.frames >= present and not ends_inside_frame and bool(holes)
     frame_bytes = sum(run.last - run.first for run in runs) / max(1, present)
     lost = declared.frames - present if declared and counted else sum(holes) / max(1, frame_bytes)
