@@ -148,10 +148,9 @@ def training_bundle(
         larger = [recipe for recipe in plan.probes if not recipe.uses_yamnet][1:]
         plan = plan.with_members([recipe for recipe in plan.recipes if recipe not in larger], plan.search)
     jobs, epochs = len(plan.recipes) * (len(set(folds)) or FOLDS), max(recipe.epochs for recipe in plan.recipes)
-    note = (
-        f"The kernel trains {counted(jobs, 'job')} of {counted(epochs, 'epoch')}. "
-        "Time a small one first, with --fold 1 --set epochs=2."
-    )
+    # With a setting, a search's name means other networks.
+    trial = "one fold first, with --fold 1" if plan.search else "a small one first, with --fold 1 --set epochs=2"
+    note = f"The kernel trains {counted(jobs, 'job')} of {counted(epochs, 'epoch')}. Time {trial}."
     payload = json.dumps({"plan": plan.model_dump(), "folds": list(folds)}, indent=1).encode()
     weights = pretrained_files(plan)
     records = any(recipe.feature.is_waveform and not is_onnx_file(recipe.encoder) for recipe in plan.recipes)

@@ -82,7 +82,7 @@ class Estimate:
 
     def __init__(self, folder: Path, plan: Plan, corpus: Corpus, exam: Exam | None, folds: Sequence[int]) -> None:
         self.corpus, self.plan, self.watch = corpus, plan, Stopwatch(len(corpus.tags))
-        self.folder, self.exam = folder, exam
+        self.folder, self.exam, self.is_search = folder, exam, bool(plan.search)
         self.all_folds = expected_folds(corpus)
         self.folds = sorted(set(folds)) or self.all_folds
 
@@ -119,17 +119,22 @@ class Estimate:
     def announce(self, side_by_side: int = 1) -> None:
         if not self.jobs:
             return
-        corpus, seconds = self.corpus, sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
+        seconds = sum(sum(self.phases(job).values()) for job in self.jobs) + self.submission
         if gpus():  # jobs on one CPU share it
             seconds /= min(side_by_side, len(gpus()), len(self.jobs))
         seconds += NOTEBOOK_SECONDS * (len(self.jobs) + 3)
         cost = f"about {duration(seconds)} on this {'GPU' if gpus() else 'CPU'}, once the features are cached"
         say(f"{self.plan.name}: {counted(len(self.jobs), 'job')}, {cost}")
         if seconds > LONG_SECONDS:
-            smaller = {key: min(most, *(getattr(r, key) for r in self.plan.networks)) for key, most in QUICK.items()}
-            recipes = [recipe.model_copy(update=smaller) for recipe in self.plan.networks]
-            quick = sum(sum(self.watch.job(recipe, corpus, len(self.all_folds)).values()) for recipe in recipes)
-            quick += self.submission / len(self.folds)
-            flags = " ".join(f"--set {key}={value}" for key, value in smaller.items())
-            if quick < seconds / 2:
-                say(f"For a first result in about {duration(quick)}: a new folder and --fold {self.folds[0]} {flags}")
+            self._suggest_less(seconds)
+
+    def _suggest_less(self, seconds: float) -> None:
+        # With a setting, a search's name means other networks, so the command names the one that is priced.
+        networks = self.plan.networks[:1] if self.is_search else self.plan.networks
+        smaller = {key: min(most, *(getattr(r, key) for r in networks)) for key, most in QUICK.items()}
+        quick = sum(sum(self.phases_of(recipe.model_copy(update=smaller)).values()) for recipe in networks)
+        quick += sum(self.watch.scoring(recipe, len(self.exam.clips)) for recipe in networks) if self.exam else 0
+        flags = [f"--recipe {networks[0].name}"] if self.is_search else []
+        flags += [f"--fold {self.folds[0]}", *(f"--set {key}={value}" for key, value in smaller.items())]
+        if quick < seconds / 2:
+            say(f"For a first result in about {duration(quick)}: a new folder and {' '.join(flags)}")
