@@ -1,8 +1,8 @@
 """Label files as people and other tools write them: each is read rightly, or refused with the way out."""
 
+import cProfile
 import datetime
 import json
-import time
 from pathlib import Path
 
 import numpy as np
@@ -513,12 +513,12 @@ def test_a_run_from_before_several_folders_opens_on_the_same_data(tmp_path):
     assert corpus.clips[0].name == "0-0.wav"
 
 
-def test_time_grows_with_the_table_and_no_faster(tmp_path):
-    def seconds(count):
+def test_work_grows_with_the_table_and_no_faster(tmp_path):
+    def calls(count):
         text = "".join(f"site{number % 7}/{number // 3}.wav,{number},{number + 1},owl\n" for number in range(count))
         arrange(tmp_path, {"big.csv": "fname,start,end,label\n" + text})
-        start = time.process_time()
-        assert len(read_annotations(tmp_path / "big.csv").labels) == count
-        return time.process_time() - start
+        with cProfile.Profile() as profile:
+            assert len(read_annotations(tmp_path / "big.csv").labels) == count
+        return sum(entry.callcount for entry in profile.getstats())
 
-    assert seconds(16000) < 30 * seconds(2000)
+    assert calls(16000) < 10 * calls(2000)
