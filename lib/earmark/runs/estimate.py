@@ -133,7 +133,7 @@ class Estimate:
         networks = self.plan.networks[:1] if self.is_search else self.plan.networks
         smaller = {key: min(most, *(getattr(r, key) for r in networks)) for key, most in QUICK.items()}
         quick = sum(sum(self.phases_of(recipe.model_copy(update=smaller)).values()) for recipe in networks)
-        quick += sum(self.watch.scoring(recipe, len(self.exam.clips)) for recipe in networks) if self.exam else 0
+        quick += self.of(self.plan.with_members(networks)).submission / len(self.folds)
         flags = [f"--recipe {networks[0].name}"] if self.is_search else []
         flags += [f"--fold {self.folds[0]}", *(f"--set {key}={value}" for key, value in smaller.items())]
         if quick < seconds / 2:
